@@ -1,0 +1,22 @@
+"""Machine-translation quality estimation. `__all__` and the command line are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qe_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from qe_ray.api import QualityEstimator, load
+    from qe_ray.ensemble.results import Prediction, Span
+
+__all__ = ["InputError", "Prediction", "QualityEstimator", "Span", "load"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without torch.
+_HOMES = {"load": "api", "QualityEstimator": "api", "Prediction": "ensemble.results", "Span": "ensemble.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qe_ray' has no attribute {name!r}")
+    return getattr(import_module(f"qe_ray.{_HOMES[name]}"), name)

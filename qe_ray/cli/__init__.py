@@ -1,0 +1,53 @@
+"""The command line. Commands import what they need when they run, so that `--help` starts at once."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from qe_ray import __version__
+from qe_ray.cli import data, predicting, scoring, searching
+from qe_ray.errors import InputError, RunError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in {
+    "Train": [searching.run, searching.search, searching.select, searching.status, searching.stop, searching.report],
+    "Predict": [predicting.predict, predicting.submit],
+    "Score": [scoring.evaluate, scoring.compare, scoring.mt_metrics],
+    "Prepare data": [data.fetch, data.stats, data.label, data.pseudo_pe],
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"qe-ray {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+    """Estimate machine-translation quality: OK/BAD tags on words and gaps, and sentence HTER."""
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    log = logging.getLogger("qe_ray")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="qe-ray")
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,105 @@
+"""fetch, stats, label and pseudo-pe."""
+
+import logging
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from qe_ray.cli import options
+from qe_ray.cli.printing import print_figures
+
+log = logging.getLogger(__name__)
+
+
+def fetch(
+    release: Annotated[Literal["wmt20", "wmt21"], Argument(help="wmt20 is release 1.0, the paper's data.")],
+    pair: Annotated[str, Argument(help="The languages, such as en-de.")],
+    out: Annotated[str, Option(metavar="DIR", help="Becomes a folder that --data takes.")],
+    splits: Annotated[list[str] | None, Option("--split", help="Only this split, such as dev.")] = None,
+    base_url: Annotated[str | None, Option(help="A mirror that serves COMMIT/PATH. Default: GitHub.")] = None,
+) -> None:
+    """Download MLQE-PE, the data of the WMT20 and WMT21 tasks."""
+    from qe_ray.data import fetch as downloads
+    from qe_ray.storage import Location
+
+    folder = Location.of(out)
+    files = downloads.fetch(release, pair, folder, base_url or downloads.BASE_URL, splits or [])
+    print(*(folder / name for name in files), sep="\n")
+
+
+def stats(
+    context: typer.Context,
+    split: options.SplitName,
+    as_json: options.Json = False,
+    raw: options.Raw = False,
+    pair: options.Pair = None,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    tsv_quotes: options.TsvQuotes = "auto",
+) -> None:
+    """Sizes, shares of BAD tags, HTER and BLEU of a split."""
+    from qe_ray.data.labelling import labelled
+    from qe_ray.data.split import Split
+    from qe_ray.data.stats import describe
+
+    sentences = Split(split, options.reading(context, pair))
+    print_figures(describe(labelled(sentences, list(sentences.segments()), None), sentences.pseudo_pe_fields), as_json)
+
+
+def label(
+    context: typer.Context,
+    split: options.SplitName,
+    out: Annotated[str, Option(metavar="PREFIX", help="Gets the tokenised text with .tags, .hter and .source_tags.")],
+    alignments: Annotated[str | None, Option(metavar="FILE", help="Source-to-post-edit links (Pharaoh).")] = None,
+    aligner: Annotated[str | None, Option(metavar="NAME", help="A multilingual encoder to compute them.")] = None,
+    raw: options.Raw = False,
+    pair: options.Pair = None,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    tsv_quotes: options.TsvQuotes = "auto",
+) -> None:
+    """Derive word tags, gap tags and HTER from post-edits; with an alignment, source tags too."""
+    from qe_ray.data.labelling import write_labels
+    from qe_ray.data.split import Split
+    from qe_ray.storage import Location
+
+    sentences = Split(split, options.reading(context, pair), needs=("src", "mt", "pe"))
+    align = None
+    if aligner and not alignments:
+        from qe_ray.model.aligner import WordAligner
+
+        align = WordAligner(aligner)
+    files = write_labels(sentences, Location.of(out), Location.of(alignments) if alignments else None, align)
+    if not any(file.suffix == ".source_tags" for file in files):
+        log.info("No source tags: they need --alignments FILE or --aligner NAME")
+    print(*files, sep="\n")
+
+
+def pseudo_pe(
+    context: typer.Context,
+    split: options.SplitName,
+    pair: Annotated[str, Option(help="The languages, such as en-de.")],
+    model: Annotated[str, Option(metavar="NAME", help="A translation model: a hub name, a folder or a .pt file.")],
+    out: Annotated[str, Option(metavar="FILE", help="Such as data/dev.ppe.")],
+    raw: options.Raw = False,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    tsv_quotes: options.TsvQuotes = "auto",
+    actors: options.Actors = None,
+    cpus_per_actor: options.CpusPerActor = None,
+    gpus_per_actor: options.GpusPerActor = None,
+    address: options.Address = None,
+) -> None:
+    """Translate the source into pseudo-post-edits. Run it again to resume."""
+    from qe_ray.cluster.batch import Pool
+    from qe_ray.data.split import Split
+    from qe_ray.storage import Location
+
+    sentences = Split(split, options.reading(context, pair), needs=("src",))
+    pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
+    pool.check()
+    from qe_ray.cluster.pseudo_pe_job import write_pseudo_pes
+
+    write_pseudo_pes(sentences, model, Location.of(out), pool)
+    print(Location.of(out))

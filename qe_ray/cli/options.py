@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from qe_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from qe_ray.cluster.jobs import Job
+    from qe_ray.data.split import ReadOptions
+
+_READING, _CLUSTER = "Reading files", "Cluster"
+SplitName = Annotated[str, Argument(metavar="SPLIT", help="A prefix of line-aligned files (data/dev), or a table.")]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, with every rate as a fraction.")]
+SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentences that are too long.")]
+Raw = Annotated[bool, Option("--raw", help="The text is not tokenised.", rich_help_panel=_READING)]
+Pair = Annotated[str | None, Option(help="The languages, such as en-de.", rich_help_panel=_READING)]
+Encoding = Annotated[str, Option(help="The text files' encoding.", rich_help_panel=_READING)]
+Columns = Annotated[list[str] | None, Option(help="Name columns: src=English,mt=German.", rich_help_panel=_READING)]
+TsvQuotes = Annotated[
+    Literal["auto", "text", "spreadsheet"], Option(help="Whose the quote marks in a TSV are.", rich_help_panel=_READING)
+]
+Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.", rich_help_panel=_CLUSTER)]
+JobServer = Annotated[str | None, Option(help="Submit as a Ray Job to this URL, and return.", rich_help_panel=_CLUSTER)]
+Actors = Annotated[int | None, Option(min=1, help="Default: as many as fit.", rich_help_panel=_CLUSTER)]
+CpusPerActor = Annotated[int | None, Option(min=1, help="Default: a share of this machine.", rich_help_panel=_CLUSTER)]
+GpusPerActor = Annotated[float | None, Option(min=0, help="Default: 1, if there are GPUs.", rich_help_panel=_CLUSTER)]
+
+
+def read_options(pair: str | None, **others: Any) -> "ReadOptions":
+    from qe_ray.config.settings import Pair, checked
+    from qe_ray.data.split import ReadOptions
+
+    return ReadOptions(pair=pair and checked("--pair", pair.lower(), Pair), **others)
+
+
+def reading(context: typer.Context, pair: str | None) -> "ReadOptions":
+    """From the command's own --raw, --encoding, --columns and --tsv-quotes."""
+    from qe_ray.data.columns import parse_mapping
+
+    given = {name: context.params[name] for name in ("raw", "encoding", "tsv_quotes")}
+    return read_options(pair, columns=parse_mapping(context.params["columns"] or []), **given)
+
+
+def submit_job(context: typer.Context, job: "Job", arguments: Sequence[str], changed: Mapping[str, Any]) -> None:
+    """Sends this very command to the job server, with its arguments and some options as the job must see them."""
+    server = context.params["job_server"]
+    if context.params["address"]:
+        raise InputError("--address and --job-server exclude each other")
+    values = context.params | {"job_server": None, "address": "auto"} | dict(changed)
+    command = [str(context.command.name), *arguments]
+    for parameter in context.command.params:
+        value, flag = values[str(parameter.name)], parameter.opts[0]
+        for one in value if isinstance(value, list | tuple) else [value]:
+            if flag.startswith("--") and one is not None and one is not False:
+                command.append(flag if one is True else f"{flag}={one}")
+    job_id = job.submit(server, command)
+    print(f"Submitted the Ray job {job_id}. Its output: ray job logs --address {server} {job_id}")

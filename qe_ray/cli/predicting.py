@@ -1,0 +1,82 @@
+"""predict and submit."""
+
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from qe_ray.cli import options
+from qe_ray.cli.printing import print_marked
+
+
+def predict(
+    context: typer.Context,
+    ensemble: Annotated[str, Argument(help="An ensemble folder, such as runs/en-de/ensemble.")],
+    split: options.SplitName,
+    out: Annotated[str, Option(metavar="FILE", help="A .parquet, .jsonl or .csv file.")],
+    show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
+    predictor: Annotated[list[str] | None, Option(help="Where a local predictor has moved to.")] = None,
+    precision: Annotated[Literal["auto", "fp32", "bf16"], Option(help="auto: fp32 on a CPU, bf16 on a GPU.")] = "auto",
+    batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
+    skip_invalid: options.SkipInvalid = False,
+    raw: options.Raw = False,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    tsv_quotes: options.TsvQuotes = "auto",
+    actors: options.Actors = None,
+    cpus_per_actor: options.CpusPerActor = None,
+    gpus_per_actor: options.GpusPerActor = None,
+    address: options.Address = None,
+    job_server: options.JobServer = None,
+) -> None:
+    """Tag words and gaps, and estimate HTER, with a stored ensemble."""
+    from qe_ray.cluster import session
+    from qe_ray.cluster.batch import Pool, Spool
+    from qe_ray.data.columns import LABEL_FIELDS
+    from qe_ray.data.split import Split
+    from qe_ray.ensemble.store import read_manifest
+    from qe_ray.output.predictions import check_destination, read_predictions
+    from qe_ray.storage import Location
+
+    folder, file = Location.of(ensemble), Location.of(out)
+    manifest = read_manifest(folder)
+    sentences = Split(split, options.reading(context, manifest.pair))
+    check_destination(file, sentences.location)
+    if job_server:
+        from qe_ray.cluster.jobs import Job
+
+        job = Job()
+        options.submit_job(context, job, [str(folder), job.attach(sentences.location)], {"out": file})
+        return
+    pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
+    pool.check()
+    from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
+    from qe_ray.ensemble.prediction import Ensemble
+
+    with Spool() as spool:
+        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), sentences, spool)
+        work.load(sentences.rows(without=LABEL_FIELDS), skip_invalid, batch_size or CHUNK_ROWS)
+        with session.connect(address):
+            work.run(file, pool, precision)
+    if show:
+        from rich.console import Console
+
+        console = Console()
+        for row in read_predictions(file).rows:
+            print_marked(console, row)
+    else:
+        print(file)
+
+
+def submit(
+    predictions: Annotated[str, Argument(help="A file that `predict` wrote.")],
+    form: Annotated[Literal["wmt20", "wmt21", "wmt22"], Option("--format", help="The shared task's year.")],
+    out: Annotated[str, Option(metavar="DIR", help="Gets sentence/ and word/, and a zip of each.")],
+    method: Annotated[str, Option(metavar="NAME", help="The system's name.")] = "qe-ray",
+) -> None:
+    """Write predictions as a WMT submission."""
+    from qe_ray.output.predictions import read_predictions
+    from qe_ray.output.submissions import write_submission
+    from qe_ray.storage import Location
+
+    print(*write_submission(read_predictions(Location.of(predictions)), form, Location.of(out), method), sep="\n")

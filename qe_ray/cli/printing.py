@@ -1,0 +1,80 @@
+"""Results on standard output."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from qe_ray.ensemble.results import Prediction
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Users' text must not steer the terminal. The length stays, so offsets hold."""
+    return _CONTROL.sub(" ", text)
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(cell, value))
+    if isinstance(value, dict):
+        return " ".join(
+            f"{key}={inner:.3g}" if isinstance(inner, float) else f"{key}={inner}" for key, inner in value.items()
+        )
+    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else harmless(str(value))
+
+
+def print_table(rows: Sequence[Sequence[Any]]) -> None:
+    cells = [list(map(cell, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False, allow_nan=False))
+
+
+def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(figures)
+    else:
+        print_table(list(figures.items()))
+
+
+def print_selection(summary: dict[str, Any], as_json: bool) -> None:
+    from qe_ray.output.report import FLATTERY, HEADLINES, score_rows
+
+    if as_json:
+        print_json(summary)
+        return
+    print(f"{len(summary['members'])} members in {summary['ensemble']}")
+    print_table(
+        [["trial", "score", "settings drawn"], *([m["trial"], m["score"], m["drawn"]] for m in summary["members"])]
+    )
+    print()
+    rows = ([name, *map(scores.get, HEADLINES)] for name, scores in score_rows(summary).items())
+    print_table([["", *HEADLINES.values()], *rows])
+    print(FLATTERY)
+
+
+def print_marked(console: "Console", row: "Prediction") -> None:
+    """The MT with its errors in red or, without colour, in brackets. A caret marks an omission."""
+    from rich.text import Text
+
+    if row.error:
+        console.print(Text(f"  -   {harmless(row.error)}"), soft_wrap=True)
+        return
+    coloured = console.color_system is not None and not console.no_color
+    text, marks = Text(harmless(row.mt)), [(offset, 1, "^") for offset in row.omissions or []]
+    for span in row.spans or []:
+        text.stylize("bold red", span.start, span.end)
+        marks += [] if coloured else [(span.start, 2, "["), (span.end, 0, "]")]
+    for offset, _, mark in sorted(marks, reverse=True):
+        text = Text.assemble(text[:offset], (mark, "bold red"), text[offset:])
+    console.print(Text(f"      {harmless(row.src)}", "dim"), soft_wrap=True)
+    console.print(Text.assemble("  -   " if row.hter is None else f"{row.hter:.2f}  ", text), soft_wrap=True)

@@ -1,0 +1,5 @@
+"""The only room that imports Ray.
+
+Ray reads its safety settings when first imported. So modules here import it inside functions, or are themselves
+imported only within `session.connect`.
+"""

@@ -1,0 +1,67 @@
+"""Handing a command to a cluster through the Ray Jobs API."""
+
+import logging
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from qe_ray.cluster.session import NO_CALLING_HOME, PACKAGE, prepare_client
+from qe_ray.errors import InputError, RunError
+from qe_ray.storage import Location
+
+# Ray refuses a working folder of 512 MiB, but only after packing it.
+MOST_UPLOAD_BYTES = 400 * 10**6
+
+
+class Job:
+    """A command, with the local files that it reads. They travel in the job's working folder."""
+
+    def __init__(self) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="qe-ray-")
+        self._folder = Path(self._scratch.name)
+        self._bytes = 0
+
+    def attach_text(self, name: str, text: str) -> str:
+        (self._folder / name).write_text(text, "utf-8")
+        return name
+
+    def attach(self, where: Location) -> str:
+        """What the job should call a file, a folder or a split's prefix."""
+        if where.scheme:
+            return str(where)
+        path = Path(where.path)
+        if path.is_dir():
+            files, target = [*path.glob("train.*"), *path.glob("dev.*"), *path.glob("test*")], f"input/{path.name}"
+        else:
+            files, target = [f for f in path.parent.iterdir() if f"{f.name}.".startswith(f"{path.name}.")], "input"
+        (self._folder / target).mkdir(parents=True, exist_ok=True)
+        for file in filter(Path.is_file, files):
+            self._bytes += file.stat().st_size
+            if self._bytes > MOST_UPLOAD_BYTES:
+                raise InputError(f"{where}: past the {MOST_UPLOAD_BYTES // 10**6} MB that a job can carry; use s3://")
+            shutil.copyfile(file, self._folder / target / file.name)
+        return f"input/{path.name}"
+
+    def submit(self, server: str, arguments: Sequence[str]) -> str:
+        """Returns the job's id."""
+        # Given anything else, Ray's client would join a cluster to look for the server.
+        if not server.startswith(("http://", "https://")):
+            raise InputError(f"--job-server {server}: expected a URL such as http://127.0.0.1:8265")
+        prepare_client()
+        import ray
+        from ray.job_submission import JobSubmissionClient
+
+        logging.getLogger("ray").setLevel(logging.ERROR)
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        self.attach_text("command", shlex.join(arguments))  # Ray refuses an empty working folder.
+        runtime_env = {"working_dir": str(self._folder), "py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
+        try:
+            with self._scratch:
+                return JobSubmissionClient(server).submit_job(
+                    entrypoint=shlex.join(["python", "-m", "qe_ray", *arguments]),
+                    runtime_env=runtime_env | {"env_vars": NO_CALLING_HOME},
+                )
+        except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+            raise RunError(f"the job server at {server} did not take the job: {error}") from error

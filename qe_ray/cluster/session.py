@@ -1,0 +1,121 @@
+"""Starting a private Ray that touches loopback only, or joining a user's cluster."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import qe_ray
+from qe_ray.cluster.resources import local_cpus
+from qe_ray.errors import RunError
+
+PACKAGE = Path(qe_ray.__file__).parent
+NO_CALLING_HOME = {
+    # With only the first, a head still posts once.
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Tune and Data would otherwise start a Ray with the defaults.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    "TUNE_DISABLE_AUTO_INIT": "1",
+    # Under `uv run`, Ray would upload the working folder.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_DRIVER = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    # A trial that waits in the queue was drawn without the results that came in meanwhile.
+    "TUNE_MAX_PENDING_TRIALS_PG": "1",
+}
+# A worker that was given no GPU must not see one.
+_WORKER = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1", "TOKENIZERS_PARALLELISM": "false"}
+# Only text and predictions pass through Ray's object store; trunks and weights go by disk.
+_OBJECT_STORE_BYTES = 200 * 2**20
+_SETTINGS_FOR_WORKERS = ("QE_RAY_CACHE", "QE_RAY_CACHE_GB")
+
+
+def loopback_environment(home: Path) -> dict[str, str]:
+    """The environment for any Ray that we start. `home` must be a private, empty folder."""
+    # A head asks the cloud metadata addresses who it is, unless it finds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return NO_CALLING_HOME | {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        # Makes the node's address 127.0.0.1, on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+
+
+def prepare_client() -> None:
+    """For talking to a user's cluster."""
+    os.environ.update(NO_CALLING_HOME)
+    if os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
+    # Sockets live under this folder, and their paths are limited to about 100 bytes.
+    scratch = Path(tempfile.mkdtemp(prefix="qe-", dir="/tmp" if Path("/tmp").is_dir() else None))
+    stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+    home = str(Path.home())
+    os.environ.update(loopback_environment(scratch))
+    try:
+        import ray
+
+        if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+            raise RunError("Ray was imported before qe-ray could confine it to loopback; run qe-ray in its own process")
+        stack.callback(ray.shutdown)
+        _init(
+            address="local",
+            include_dashboard=False,
+            # Ray heeds a container's CPU limit by itself, but not a process's affinity.
+            num_cpus=local_cpus() if local_cpus() != os.cpu_count() else None,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _temp_dir=str(scratch),
+            # Workers get the real home back, with its model cache and credentials.
+            runtime_env={"env_vars": {**worker, "HOME": home}},
+        )
+    finally:
+        os.environ["HOME"] = home
+
+
+def _join(stack: ExitStack, address: str, worker: Mapping[str, str]) -> None:
+    prepare_client()
+    import ray
+
+    runtime_env: dict[str, Any] = {"env_vars": dict(worker)}
+    # Inside a Ray Job, the job's own runtime environment has brought the code.
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+        runtime_env |= {"py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
+    stack.callback(ray.shutdown)
+    try:
+        _init(address=address, runtime_env=runtime_env)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        advice = "If the cluster wants a token, set RAY_AUTH_TOKEN"
+        raise RunError(f"cannot join the Ray cluster at {address}: {str(error).strip()} ({advice})") from error
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[None]:
+    os.environ.update(_DRIVER)
+    worker = _WORKER | {name: os.environ[name] for name in _SETTINGS_FOR_WORKERS if name in os.environ}
+    with ExitStack() as stack:
+        if address:
+            _join(stack, address, worker)
+        else:
+            _start_local(stack, worker)
+        yield

@@ -1,0 +1,1 @@
+"""A trial's settings and the search space over them."""

@@ -1,0 +1,80 @@
+"""Search spaces as users write them: YAML files, presets and --set overrides."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qe_ray.config.settings import SettingError
+from qe_ray.config.space import RANGES, VARIANTS, Space
+from qe_ray.errors import InputError
+from qe_ray.storage import Location
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the presets inside the package, a checkout beside it.
+PRESETS = _PACKAGE / "search_spaces" if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parent / "search_spaces"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-4 as a number, which YAML 1.1 does not."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
+def _entries(node: yaml.Node, key: str, line: int) -> Iterator[tuple[str, Any, int]]:
+    """Each dotted key under `node`, with its value and line."""
+    if not isinstance(node, yaml.MappingNode):
+        if key == VARIANTS and isinstance(node, yaml.SequenceNode):
+            yield key, [{name: value for name, value, _ in _entries(group, "", line)} for group in node.value], line
+        else:
+            yield key, _Loader("").construct_document(node), line
+    elif key and len(node.value) == 1 and node.value[0][0].value in RANGES:
+        ((kind, values),) = node.value
+        yield key, {kind.value: next(_entries(values, key, line))[1]}, line
+    else:
+        for name, inner in node.value:
+            yield from _entries(inner, f"{key}.{name.value}" if key else str(name.value), name.start_mark.line + 1)
+
+
+def _parse(text: str | bytes, key: str, origin: str) -> list[tuple[str, Any, int]]:
+    try:
+        node = yaml.compose(text, _Loader)
+        if node is None or not (key or isinstance(node, yaml.MappingNode)):
+            raise InputError(f"{origin}: expected " + ("a value" if key else "settings, each as `key: value`"))
+        return list(_entries(node, key, 1))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{origin}, line {mark.line + 1}" if mark and not key else origin
+        raise InputError(f"{where}: not valid YAML: {getattr(error, 'problem', None) or error}") from error
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load_space(name: str, overrides: Sequence[str] = ()) -> Space:
+    """`name` is a YAML file or a preset; each override is `key=value`."""
+    file = Location.of(name)
+    if not file.is_file():
+        if name not in preset_names():
+            raise InputError(f"{name}: neither a file nor a preset ({', '.join(preset_names())})")
+        file = Location.of(PRESETS / f"{name}.yaml")
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for key, value, line in _parse(file.read_bytes(), "", str(file)):
+        if key in values:
+            raise InputError(f"{file}, line {line}: {key} is set twice")
+        values[key], origins[key] = value, f"{file}, line {line}"
+    for override in overrides:
+        name, found, text = override.partition("=")
+        if not found or not name.strip():
+            raise InputError(f"--set {override}: expected key=value")
+        for key, value, _ in _parse(text, name.strip(), f"--set {override}"):
+            values[key], origins[key] = value, f"--set {override}"
+    try:
+        return Space.of(values)
+    except SettingError as error:
+        raise InputError(f"{origins.get(error.key, file)}: {error}") from error

@@ -1,0 +1,222 @@
+"""Every setting, with its default written once. docs/search-spaces.md explains them.
+
+Stored runs and ensembles are read through these classes, so a new setting's default must keep the old behaviour.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from qe_ray.errors import InputError
+
+TAG_TASKS = ("words", "gaps", "source")
+TASKS = (*TAG_TASKS, "hter")
+
+Count = Annotated[int, "a whole number from 1", lambda n: n >= 1]
+Natural = Annotated[int, "a whole number from 0", lambda n: 0 <= n < 2**31]
+Layer = Annotated[int, "a layer from 1, or from the top as -1, -2, ...", lambda n: n != 0]
+Weight = Annotated[float, "a number from 0", lambda x: x >= 0]
+Positive = Annotated[float, "a number above 0", lambda x: x > 0]
+Fraction = Annotated[float, "a number from 0 to below 1", lambda x: 0 <= x < 1]
+Gpus = Annotated[float, "a share of one GPU, from 0 to 1", lambda x: 0 <= x <= 1]
+Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip())]
+Pair = Annotated[str, "a language pair such as en-de", re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch]
+Input = Literal["baseline", "peaqe", "forced"]
+Metric = Literal["mean", "pearson", "spearman", "mcc_target", "mcc_words", "mcc_gaps", "mcc_source"]
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+class SettingError(InputError):
+    """Carries the key, so that the reader of a search space can add the file and line."""
+
+    def __init__(self, key: str, problem: str = "") -> None:
+        super().__init__(key, problem)
+        self.key, self.problem = key, problem
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.problem}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Companion:
+    predictor: Name | None = None
+    input: Input = "baseline"
+    layer: Layer = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapters:
+    sites: Literal["all"] | Count = "all"
+    neck: Literal["thin", "same", "thick"] | Count = "thick"
+
+    def width(self, hidden: int) -> int:
+        if isinstance(self.neck, int):
+            return self.neck
+        return {"thin": max(1, hidden // 8), "same": hidden, "thick": 2 * hidden}[self.neck]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    edit_hints: bool = False
+    edit_rates: bool = False
+    surface: bool = False
+    pseudo_pes: Literal["all"] | Count = "all"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    width: Annotated[int, "0 or a multiple of 4", lambda n: n >= 0 and n % 4 == 0] = 0
+    dropout: Fraction = 0.1
+    state_dropout: Fraction = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    words: Weight = 1.0
+    gaps: Weight = 1.0
+    source: Weight = 1.0
+    hter: Weight = 1.0
+    hter_error: Literal["squared", "absolute"] = "squared"
+    balance_classes: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train:
+    epochs: Count = 5
+    batch_size: Count = 32
+    learning_rate: Positive = 1e-4
+    schedule: Literal["constant", "one_cycle"] = "constant"
+    weight_decay: Weight = 0.0
+    seed: Natural = 0
+    post_edit: Literal["human", "pseudo", "mix"] = "human"
+    precision: Precision = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSettings:
+    """What one trial trains. The search may range over any of these."""
+
+    predictor: Name
+    input: Input = "peaqe"
+    layer: Layer = -1
+    pooling: Literal["first", "mean"] = "first"
+    fine_tune: bool = False
+    companion: Companion = field(default_factory=Companion)
+    adapters: Adapters = field(default_factory=Adapters)
+    evidence: Evidence = field(default_factory=Evidence)
+    context: Context = field(default_factory=Context)
+    loss: Loss = field(default_factory=Loss)
+    train: Train = field(default_factory=Train)
+
+    def __post_init__(self) -> None:
+        if not any(getattr(self.loss, task) for task in TASKS):
+            raise SettingError("loss.words", "and the other three loss weights are all 0, so nothing would be learnt")
+
+    @property
+    def predictors(self) -> list[str]:
+        return [name for name in (self.predictor, self.companion.predictor) if name]
+
+    @property
+    def reads_post_edit(self) -> bool:
+        inputs = (self.input, self.companion.predictor and self.companion.input)
+        return "peaqe" in inputs or self.evidence.edit_hints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    trials: Count = 28
+    metric: Metric = "mean"
+    seed: Natural = 0
+    random_trials: Count = 8
+    grace_epochs: Count = 2
+    reduction_factor: Annotated[float, "a number above 1", lambda x: x > 1] = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    size: Count = 5
+    method: Literal["top", "greedy"] = "top"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    cpus: Count = 1
+    gpus: Literal["auto"] | Gpus = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """What holds for a whole run."""
+
+    pair: Pair
+    data: Annotated[str, "a folder or table", bool] | None = None
+    pseudo_pe_model: Name | None = None
+    aligner: Name | None = None
+    search: Search = field(default_factory=Search)
+    ensemble: Selection = field(default_factory=Selection)
+    resources: Resources = field(default_factory=Resources)
+
+
+@cache
+def setting_types(group: Any) -> dict[str, Any]:
+    """The type of each dotted key."""
+    types = {}
+    for entry in fields(group):
+        if is_dataclass(entry.type):
+            types |= {f"{entry.name}.{key}": kind for key, kind in setting_types(entry.type).items()}
+        else:
+            types[entry.name] = entry.type
+    return types
+
+
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return " or ".join(get_args(kind))
+    return get_args(kind)[1] if get_origin(kind) is Annotated else {bool: "true or false", type(None): "null"}[kind]
+
+
+def checked(key: str, value: Any, kind: Any) -> Any:
+    """`value` as `kind` wants it, or a SettingError that says what would do."""
+    for option in _alternatives(kind):
+        if get_origin(option) is Literal:
+            if value in get_args(option):
+                return value
+        elif get_origin(option) is Annotated:
+            base, _, accepts = get_args(option)
+            fits = type(value) is base or (base is float and type(value) is int)
+            if fits and (base is not float or math.isfinite(value)) and accepts(value):
+                return base(value)
+        elif type(value) is option:
+            return value
+    raise SettingError(key, f"must be {' or '.join(map(_describe, _alternatives(kind)))}, not {value!r}")
+
+
+def build(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
+    """Settings from dotted keys."""
+    if not prefix and (unknown := sorted(values.keys() - setting_types(group).keys())):
+        raise SettingError(unknown[0], "is not a setting that this qe-ray knows")
+    given = {}
+    for entry in fields(group):
+        key = prefix + entry.name
+        if is_dataclass(entry.type):
+            given[entry.name] = build(entry.type, values, f"{key}.")
+        elif key in values:
+            given[entry.name] = checked(key, values[key], entry.type)
+        elif not hasattr(group, entry.name):
+            raise SettingError(key, "is missing, and has no default")
+    return group(**given)
+
+
+def dotted(settings: Any) -> dict[str, Any]:
+    flat = {}
+    for name, value in asdict(settings).items():
+        flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
+    return flat

@@ -1,0 +1,94 @@
+"""A search space: run settings, fixed trial settings and ranges over the rest."""
+
+import difflib
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from qe_ray.config.settings import RunSettings, SettingError, TrialSettings, build, checked, dotted, setting_types
+
+INTERVALS = ("uniform", "loguniform", "randint")
+RANGES = ("choice", *INTERVALS)
+# Settings that go together, such as a predictor with its input: each trial takes one group from this list.
+VARIANTS = "variants"
+# Keys that decide which predictors, inputs and post-edits a trial needs.
+_STRUCTURAL = (VARIANTS, "predictor", "input", "layer", "companion.", "evidence.", "train.post_edit", "adapters.sites")
+
+
+@dataclass(frozen=True)
+class Range:
+    kind: str
+    values: tuple[Any, ...]
+
+
+def _trial_value(key: str, value: Any) -> Any:
+    types = setting_types(TrialSettings)
+    if key in setting_types(RunSettings):
+        raise SettingError(key, "holds for the whole run, so it cannot vary between trials")
+    if key not in types:
+        known = [*types, *setting_types(RunSettings), VARIANTS]
+        close = [name for name in known if name.startswith(f"{key}.") or name.endswith(f".{key}")]
+        close = close or difflib.get_close_matches(key, known, n=1)
+        raise SettingError(key, "is an unknown setting" + (f"; did you mean {' or '.join(close)}?" if close else ""))
+    return checked(key, value, types[key])
+
+
+def _range(key: str, written: list[Any] | dict[str, Any]) -> Range:
+    kind, values = ("choice", written) if isinstance(written, list) else next(iter(written.items()))
+    if not isinstance(values, list) or not values:
+        raise SettingError(key, f"needs a list of values for {kind}")
+    if key == VARIANTS:
+        if not all(isinstance(group, dict) for group in values):
+            raise SettingError(key, "must be a list of groups of settings")
+        return Range(kind, tuple({name: _trial_value(name, v) for name, v in group.items()} for group in values))
+    values = [_trial_value(key, value) for value in values]
+    if kind in INTERVALS:
+        number = int if kind == "randint" else float
+        if len(values) != 2 or any(type(value) is not number for value in values) or values[0] >= values[1]:
+            hint = "randint is for whole-number settings, uniform and loguniform for the others"
+            raise SettingError(key, f"needs [low, high] with low below high for {kind} ({hint})")
+        if kind == "loguniform" and values[0] <= 0:
+            raise SettingError(key, "needs a low end above 0 for loguniform")
+    return Range(kind, tuple(values))
+
+
+@dataclass(frozen=True)
+class Space:
+    run: RunSettings
+    fixed: dict[str, Any]
+    ranges: dict[str, Range]
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Space":
+        """From dotted keys, whose values are plain, a list of choices, or {kind of range: values}."""
+        run, fixed, ranges = {}, {}, {}
+        for key, value in values.items():
+            if isinstance(value, list | dict):
+                ranges[key] = _range(key, value)
+            elif key in setting_types(RunSettings):
+                run[key] = value
+            elif key != VARIANTS or value is not None:
+                fixed[key] = _trial_value(key, value)
+        for group in ranges[VARIANTS].values if VARIANTS in ranges else ():
+            for key in group.keys() & (fixed.keys() | ranges.keys()):
+                raise SettingError(key, f"is set both under {VARIANTS} and outside it; keep one")
+        space = cls(build(RunSettings, run), fixed, ranges)
+        space.structures()
+        return space
+
+    def dotted(self) -> dict[str, Any]:
+        ranges = {key: {entry.kind: list(entry.values)} for key, entry in self.ranges.items()}
+        return dotted(self.run) | self.fixed | ranges
+
+    def trial(self, drawn: Mapping[str, Any]) -> TrialSettings:
+        """`drawn` has a value for each range."""
+        values = self.fixed | dict(drawn)
+        return build(TrialSettings, values.pop(VARIANTS, {}) | values)
+
+    def structures(self) -> list[TrialSettings]:
+        """A trial for each combination of predictors and inputs that the search could draw."""
+        options = [
+            entry.values if key.startswith(_STRUCTURAL) else entry.values[-1:] for key, entry in self.ranges.items()
+        ]
+        return [self.trial(dict(zip(self.ranges, values, strict=True))) for values in itertools.product(*options)]

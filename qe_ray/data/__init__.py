@@ -1,0 +1,1 @@
+"""Users' files as checked segments: readers, tokenisers, derived labels and downloads."""

@@ -1,0 +1,1 @@
+"""Choosing members, the stored ensemble, and predicting with it."""

@@ -1,0 +1,1 @@
+"""Pure functions: edit alignment, labels, reference-based metrics, QE scores and significance."""

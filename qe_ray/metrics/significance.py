@@ -1,0 +1,66 @@
+"""Confidence intervals and tests of whether one system beats another."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from qe_ray.metrics.scores import Array, Tally, pearson
+
+LEVEL = 0.05
+
+
+def _resampled(tally: Tally, samples: int, seed: int) -> dict[str, Array]:
+    """Each score over bootstrap samples of sentences. Equal seeds draw equal samples, which pairs two systems."""
+    random = np.random.default_rng(seed)
+    draws: Iterator[Array] = (random.integers(len(tally), size=len(tally)) for _ in range(samples))
+    scores = [tally.scores(draw) for draw in draws]
+    return {name: np.array([row[name] for row in scores], dtype=np.float64) for name in scores[0]}
+
+
+def _interval(values: Array) -> list[float] | None:
+    defined = values[~np.isnan(values)]
+    return np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2]).tolist() if len(defined) else None
+
+
+def confidence_intervals(tally: Tally, samples: int, seed: int) -> dict[str, list[float] | None]:
+    return {name: _interval(values) for name, values in _resampled(tally, samples, seed).items()}
+
+
+def paired_bootstrap(a: Tally, b: Tally, samples: int, seed: int) -> dict[str, dict[str, Any]]:
+    """For each score defined for both systems: b minus a, its interval and a two-sided p-value."""
+    drawn_a, drawn_b = _resampled(a, samples, seed), _resampled(b, samples, seed)
+    scores_b = b.scores()
+    results = {}
+    for name, first in a.scores().items():
+        second = scores_b.get(name)
+        if first is None or second is None:
+            continue
+        differences = drawn_b[name] - drawn_a[name]
+        against = min((differences <= 0).sum(), (differences >= 0).sum())
+        p_value = min(1.0, float(2 * (against + 1) / (np.isfinite(differences).sum() + 1)))
+        results[name] = {
+            "a": first,
+            "b": second,
+            "difference": second - first,
+            "interval": _interval(differences),
+            "p_value": p_value,
+            "significant": p_value < LEVEL,
+        }
+    return results
+
+
+def williams(a: Array, b: Array, gold: Array) -> dict[str, Any] | None:
+    """Williams' two-sided test that `a` and `b` correlate equally with `gold`; None where it is undefined."""
+    from scipy import stats
+
+    n, with_a, with_b, between = len(gold), pearson(a, gold), pearson(b, gold), pearson(a, b)
+    if n < 4 or with_a is None or with_b is None or between is None:
+        return None
+    determinant = 1 - with_a**2 - with_b**2 - between**2 + 2 * with_a * with_b * between
+    variance = 2 * max(determinant, 0) * (n - 1) / (n - 3) + (with_a + with_b) ** 2 / 4 * (1 - between) ** 3
+    same = between > 1 - 1e-12 or variance <= 0
+    t = 0.0 if same else (with_b - with_a) * math.sqrt((n - 1) * (1 + between) / variance)
+    p_value = float(2 * stats.t.sf(abs(t), n - 3))
+    return {"t": t, "p_value": p_value, "significant": p_value < LEVEL}

@@ -1,0 +1,116 @@
+"""From word states to logits and HTER: the paper's linear heads, or a small context layer before them."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qe_ray.config.settings import Context
+from qe_ray.model.packing import Packing
+from qe_ray.model.predictors.layers import Dense
+
+SIDES = ("src", "mt")
+_OTHER = {"src": "mt", "mt": "src"}
+_WINDOW = 5
+_LINK_FEATURES = 3
+_UNLINKED = -9.0
+_NOISE = 2**22
+
+
+@dataclass
+class Side:
+    """The source's or the MT's positions in a batch, packed."""
+
+    packing: Packing
+    states: Tensor
+    evidence: Tensor
+
+
+@cache
+def _masks(share: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(_NOISE, generator=torch.Generator().manual_seed(0)) >= share
+    return (kept / (1 - share)).to(dtype)
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, drawing a mask takes longer than the layer it feeds, so masks are slices of one drawn earlier."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.is_cpu and x.numel() < _NOISE // 2):
+            return super().forward(x)
+        start = int(torch.randint(_NOISE - x.numel(), ()))
+        return x * _masks(self.p, x.dtype)[start : start + x.numel()].view(x.shape)
+
+
+class LinearHeads(nn.Module):
+    """HTER is read at the MT's first position."""
+
+    def __init__(self, hidden: int, evidence: dict[str, int]) -> None:
+        super().__init__()
+        self.src, self.mt = nn.Linear(hidden + evidence["src"], 1), nn.Linear(hidden + evidence["mt"], 3)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, sides: dict[str, Side]) -> tuple[Tensor, Tensor, Tensor]:
+        """Source logits, the MT's [positions, (word, gap)] logits, and HTER."""
+        src, mt = (getattr(self, name)(torch.cat([sides[name].states, sides[name].evidence], 1)) for name in SIDES)
+        return src[:, 0], mt[:, :2], sides["mt"].packing.pad(mt[:, 2])[:, 0].sigmoid()
+
+
+class _ContextSide(nn.Module):
+    def __init__(self, hidden: int, evidence: int, width: int, outputs: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.project = Dense.trainable(hidden, width, dtype)
+        self.evidence = nn.Sequential(nn.Linear(evidence + _LINK_FEATURES, width), nn.GELU(), nn.Linear(width, width))
+        self.compare, self.carry = nn.Linear(2 * width, width), nn.Linear(width, width)
+        self.window = Dense.trainable(_WINDOW * width, width, dtype)
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, outputs))
+
+    def neighbours(self, x: Tensor, packing: Packing) -> Tensor:
+        """A convolution over each sentence's words."""
+        padded = F.pad(packing.pad(x.to(self.window.dtype)), (0, 0, _WINDOW // 2, _WINDOW // 2))
+        shifted = [padded[:, at : at + packing.longest] for at in range(_WINDOW)]
+        return self.window(packing.pack(torch.cat(shifted, 2))).float()
+
+
+class ContextHeads(nn.Module):
+    """Each word sees the words it is linked to on the other side, then its neighbours, then its links again.
+
+    The second look carries what the MT side has concluded to the source, whose tags follow from the MT's errors.
+    HTER is the mean of a sigmoid over the MT's positions.
+    """
+
+    def __init__(self, hidden: int, evidence: dict[str, int], settings: Context, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.src = _ContextSide(hidden, evidence["src"], settings.width, 1, dtype)
+        self.mt = _ContextSide(hidden, evidence["mt"], settings.width, 3, dtype)
+        self.drop, self.drop_states = Dropout(settings.dropout), Dropout(settings.state_dropout)
+        self.log_sharpness = nn.Parameter(torch.tensor(2.7))
+
+    def forward(self, sides: dict[str, Side], similarity: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`similarity` is [sentences, MT positions, source words], from about -1 to 1."""
+        layers, packings = {"src": self.src, "mt": self.mt}, {name: sides[name].packing for name in SIDES}
+        real = packings["mt"].pairs_with(packings["src"])
+        similar = {"mt": similarity.masked_fill(~real, _UNLINKED)}
+        similar["src"] = similar["mt"].mT
+        real_from = {"mt": real, "src": real.mT}
+        links = {name: (similar[name] * self.log_sharpness.exp()).softmax(2) * real_from[name] for name in SIDES}
+
+        def linked(x: dict[str, Tensor], name: str) -> Tensor:
+            return packings[name].pack(links[name] @ packings[_OTHER[name]].pad(x[_OTHER[name]]))
+
+        x = {}
+        for name, layer in layers.items():
+            own, back = links[name].detach(), links[_OTHER[name]].detach().mT
+            strength = [2 * similar[name].amax(2).clamp(min=-1), (own * back).sum(2), back.sum(2).clamp(max=3)]
+            evidence = torch.cat([sides[name].evidence, packings[name].pack(torch.stack(strength, 2))], 1)
+            states = self.drop_states(sides[name].states.to(layer.project.dtype))
+            x[name] = self.drop(layer.project(states).float()) + layer.evidence(evidence)
+        seen = {name: linked(x, name) for name in SIDES}
+        for name, layer in layers.items():
+            x[name] = x[name] + self.drop(F.gelu(layer.compare(torch.cat([seen[name], seen[name] * x[name]], 1))))
+            x[name] = x[name] + self.drop(F.gelu(layer.neighbours(x[name], packings[name])))
+        src, mt = (layer.head(x[name] + layer.carry(linked(x, name))) for name, layer in layers.items())
+        return src[:, 0], mt[:, :2], packings["mt"].mean(mt[:, 2].sigmoid())

@@ -1,0 +1,66 @@
+"""Words to subword ids, one word at a time, which makes the word-to-subword map exact for every tokeniser."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from qe_ray.errors import InputError
+
+_CLOSING = ".,;:!?)]%'"
+_FIRST_CJK = "\u2e80"
+_REMEMBERED_WORDS = 100_000
+
+
+class Vocabulary:
+    """One language's side of a predictor. Ids index the predictor's embedding table, `offset` rows in."""
+
+    def __init__(
+        self,
+        split: Callable[[str], list[int]],
+        join: Callable[[list[int]], str],
+        unknown: int,
+        special: Collection[int],
+        boundary: int | None = None,
+        offset: int = 0,
+    ) -> None:
+        self._split, self._join, self._boundary = split, join, boundary
+        self.offset, self.unknown = offset, unknown + offset
+        self.special = {token + offset for token in special}
+        self._known: dict[str, list[int]] = {}
+
+    def ids(self, word: str) -> list[int]:
+        """Never empty, and never a special token, whatever was typed."""
+        if word not in self._known:
+            if len(self._known) >= _REMEMBERED_WORDS:
+                self._known.clear()
+            pieces = self._split(word)
+            # The model was trained on running text, where these words have no space before them.
+            if pieces[:1] == [self._boundary] and (word[0] in _CLOSING or word[0] >= _FIRST_CJK):
+                pieces = pieces[1:]
+            shifted = (piece + self.offset for piece in pieces)
+            self._known[word] = [self.unknown if i in self.special else i for i in shifted] or [self.unknown]
+        return self._known[word]
+
+    def text(self, ids: list[int]) -> str:
+        return self._join([token - self.offset for token in ids if token not in self.special])
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{folder}: its tokeniser cannot be loaded: {error}") from error
+    # Given no files, transformers makes a tokeniser that knows only its special tokens.
+    if not any((folder / name).is_file() for name in ("tokenizer.json", *tokenizer.vocab_files_names.values())):
+        raise InputError(f"{folder}: holds no tokeniser files")
+    return tokenizer
+
+
+def hub_vocabulary(tokenizer: Any) -> Vocabulary:
+    def split(word: str) -> list[int]:
+        return tokenizer.encode(word, add_special_tokens=False, split_special_tokens=True, verbose=False)
+
+    boundary = tokenizer.convert_tokens_to_ids("▁")
+    return Vocabulary(split, tokenizer.decode, tokenizer.unk_token_id, tokenizer.all_special_ids, boundary)

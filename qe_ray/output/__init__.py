@@ -1,0 +1,1 @@
+"""Predictions files, submissions, their evaluation, and the report."""

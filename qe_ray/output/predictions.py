@@ -1,0 +1,185 @@
+"""Predictions as Parquet, JSON Lines or CSV."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qe_ray.data.lines import DEFAULT_ENCODING
+from qe_ray.data.segment import CellError, parse_number, parse_tags, tag_names
+from qe_ray.data.tables import open_table
+from qe_ray.ensemble.results import Prediction, Span
+from qe_ray.errors import InputError
+from qe_ray.storage import Location
+
+FORMAT_VERSION = 1
+SUFFIXES = (".parquet", ".jsonl", ".csv")
+_SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "probability": pa.float64()})
+SCHEMA = pa.schema(
+    {"id": pa.int64(), "src": pa.string(), "mt": pa.string(), "hter": pa.float64(), "hter_std": pa.float64()}
+    | dict.fromkeys(["src_tokens", "mt_tokens", "mt_tags", "gap_tags", "src_tags"], pa.list_(pa.string()))
+    | dict.fromkeys(["mt_probs", "gap_probs", "src_probs"], pa.list_(pa.float64()))
+    | {"spans": pa.list_(_SPAN), "omissions": pa.list_(pa.int64()), "error": pa.string()}
+)
+_METADATA_KEY = b"qe_ray"
+_ROW_GROUP = 8192
+# A spreadsheet shows a cell as text if it starts with an apostrophe. Text that has one already gets another.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    file: Location
+    rows: list[Prediction]
+    # What `submit` needs: pair, model_bytes, parameters and members. Empty if that was lost.
+    about: dict[str, Any]
+
+
+def about(manifest: Any) -> dict[str, Any]:
+    sizes = {"model_bytes": manifest.bytes, "parameters": manifest.parameters, "members": len(manifest.members)}
+    return {"format_version": FORMAT_VERSION, "pair": manifest.pair} | sizes
+
+
+def _check_suffix(file: Location) -> None:
+    if file.suffix not in SUFFIXES:
+        raise InputError(f"{file}: a predictions file must end in {', '.join(SUFFIXES)}")
+
+
+def check_destination(file: Location, source: Location) -> None:
+    _check_suffix(file)
+    if file == source:
+        raise InputError(f"--out {file}: that is the input; choose another file")
+
+
+def as_table(predictions: Sequence[Prediction], first_id: int) -> pa.Table:
+    columns: dict[str, Any] = {name: [getattr(row, name) for row in predictions] for name in SCHEMA.names[1:]}
+    columns["spans"] = [spans and [vars(span) for span in spans] for spans in columns["spans"]]
+    return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, SCHEMA)
+
+
+class CarriedColumns:
+    """The input's other columns. JSON Lines declares no types, so they are learnt from all rows before writing."""
+
+    def __init__(self, names: Sequence[str], schema: pa.Schema | None) -> None:
+        self._declared = schema is not None
+        # None stands for mixed types, which are written as text.
+        self._types = {name: schema.field(name).type if schema else pa.null() for name in names}
+
+    def observe(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        for name, known in self._types.items():
+            if known is not None and not self._declared:
+                try:
+                    both = [pa.schema({name: kind}) for kind in (known, pa.array([row.get(name) for row in rows]).type)]
+                    self._types[name] = pa.unify_schemas(both, promote_options="permissive").field(0).type
+                except (pa.ArrowException, OverflowError):
+                    self._types[name] = None
+
+    def append_to(self, table: pa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+        for name, kind in self._types.items():
+            values, title = [row.get(name) for row in rows], name
+            if kind is None:
+                values = [value if value is None or isinstance(value, str) else _json(value) for value in values]
+            while (
+                title.lower() in SCHEMA.names or title in table.column_names or (title != name and title in self._types)
+            ):
+                title = f"input_{title}"
+            table = table.append_column(title, pa.array(values, kind or pa.string()))
+        return table
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _csv_cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = _json(value) if isinstance(value, list | dict) else str(value)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table], meta: dict[str, Any]) -> None:
+    waiting = [next(tables)]
+    with pq.ParquetWriter(stream, waiting[0].schema.with_metadata({_METADATA_KEY: _json(meta)})) as writer:
+        for table in tables:
+            if sum(map(len, waiting)) >= _ROW_GROUP:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting = []
+            waiting.append(table)
+        writer.write_table(pa.concat_tables(waiting))
+
+
+def _as_text(table: pa.Table, suffix: str, first: bool) -> str:
+    rows = table.to_pylist()
+    if suffix == ".jsonl":
+        # JSON has no NaN, which a carried column may hold.
+        finite = ({k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()} for r in rows)
+        return "".join(_json(row) + "\n" for row in finite)
+    text = io.StringIO()
+    lines = ([table.column_names] if first else []) + [list(row.values()) for row in rows]
+    # Quoting all text keeps a cell whole even where a spreadsheet splits at semicolons.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_csv_cell, line) for line in lines)
+    return text.getvalue()
+
+
+def write_predictions(file: Location, tables: Iterable[pa.Table], meta: dict[str, Any]) -> None:
+    with file.writing() as stream:
+        if file.suffix == ".parquet":
+            _write_parquet(stream, iter(tables), meta)
+            return
+        for number, table in enumerate(tables):
+            stream.write(_as_text(table, file.suffix, number == 0).encode())
+        (file + ".meta.json").write_json(meta)
+
+
+def _from_csv(name: str, cell: str) -> Any:
+    if pa.types.is_list(SCHEMA.field(name).type):
+        return json.loads(cell) if cell else None
+    text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return text if text or name in ("src", "mt") else None
+
+
+def _prediction(row: dict[str, Any], from_csv: bool) -> Prediction:
+    given = {name: _from_csv(name, row[name]) if from_csv else row[name] for name in SCHEMA.names[1:] if name in row}
+    for name in ("hter", "hter_std"):
+        if given.get(name) is not None:
+            given[name] = parse_number(name, given[name])
+    src, mt = (given.get(f"{side}_tokens") or (given.get(side) or "").split() for side in ("src", "mt"))
+    for name, tokens, extra in (("src_tags", src, 0), ("mt_tags", mt, 0), ("gap_tags", mt, 1)):
+        if given.get(name) is not None:
+            expected = len(tokens) + extra if tokens else None
+            given[name] = tag_names(parse_tags(name, given[name], expected, f"its words need, in {name},"))
+    if given.get("spans"):
+        given["spans"] = [Span(**span) for span in given["spans"]]
+    return Prediction(**{"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt})
+
+
+def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predictions:
+    _check_suffix(file)
+    table = open_table(file, encoding, "auto", lambda names: len({name.lower() for name in names} & set(SCHEMA.names)))
+    meta: dict[str, Any] = {}
+    if table.schema is not None:
+        meta = json.loads((table.schema.metadata or {}).get(_METADATA_KEY, "{}"))
+    elif (file + ".meta.json").is_file():
+        meta = (file + ".meta.json").read_json()
+    if meta.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{file}: format version {meta['format_version']} is newer than this qe-ray reads; upgrade it")
+    rows: list[Prediction] = []
+    for line, written in table.rows():
+        row = {name.lower(): value for name, value in written.items()}
+        try:
+            rows.append(_prediction(row, file.suffix == ".csv"))
+        except (CellError, json.JSONDecodeError, TypeError) as error:
+            raise InputError(f"{file}, line {line}: {error}") from error
+        if str(row.get("id", len(rows) - 1)).strip() != str(len(rows) - 1):
+            raise InputError(f"{file}, line {line}: id is {row['id']}, not {len(rows) - 1}; rows were moved or removed")
+    if not rows:
+        raise InputError(f"{file}: holds no predictions")
+    return Predictions(file, rows, meta)

@@ -1,0 +1,138 @@
+"""One kind of path for local folders, shared mounts and object stores, with all-or-nothing writes."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+from pyarrow import ArrowInvalid, fs
+
+from qe_ray.errors import InputError
+
+PARTIAL = ".partial"
+
+
+@cache
+def _filesystem(scheme: str, bucket: str) -> fs.FileSystem:
+    if not scheme:
+        return fs.LocalFileSystem()
+    if scheme == "s3" and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+        # from_uri would ask Amazon for the region of a bucket that is not Amazon's.
+        return fs.S3FileSystem(endpoint_override=endpoint, region=os.environ.get("AWS_DEFAULT_REGION", "us-east-1"))
+    try:
+        return fs.FileSystem.from_uri(f"{scheme}://{bucket}")[0]
+    except (ArrowInvalid, OSError) as error:
+        raise InputError(f"{scheme}://{bucket}: cannot be reached: {error}") from error
+
+
+@dataclass(frozen=True)
+class Location:
+    """Local paths are absolute, because Ray workers do not share the driver's working folder."""
+
+    scheme: str
+    path: str
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where).removeprefix("file://")
+        scheme, found, rest = text.partition("://")
+        return cls(scheme, rest.rstrip("/")) if found else cls("", os.path.normpath(Path(text).expanduser().absolute()))
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.scheme, f"{self.path}/{name}")
+
+    def __add__(self, ending: str) -> "Location":
+        return Location(self.scheme, self.path + ending)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix.lower()
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.scheme, self.path.rpartition("/")[0] or "/")
+
+    @property
+    def _fs(self) -> fs.FileSystem:
+        return _filesystem(self.scheme, self.path.partition("/")[0])
+
+    def is_file(self) -> bool:
+        return self._fs.get_file_info(self.path).type == fs.FileType.File
+
+    def is_dir(self) -> bool:
+        return self._fs.get_file_info(self.path).type == fs.FileType.Directory
+
+    def names(self) -> list[str]:
+        """What the folder holds; nothing if there is no such folder."""
+        if not self.is_dir():
+            return []
+        return sorted(info.base_name for info in self._fs.get_file_info(fs.FileSelector(self.path)))
+
+    def open(self) -> IO[bytes]:
+        if not self.is_file():
+            raise InputError(f"{self}: no such file")
+        return self._fs.open_input_file(self.path)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read_bytes())
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{self}: damaged, not valid JSON ({error})") from error
+
+    def read_versioned(self, newest: int) -> dict[str, Any]:
+        document = self.read_json()
+        version = document.get("format_version") if isinstance(document, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{self}: has no format_version, so qe-ray did not write it")
+        if version > newest:
+            raise InputError(f"{self}: format version {version} is newer than this qe-ray reads ({newest}); upgrade it")
+        return document
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """The file appears, or replaces an earlier one, only if the block ends without an error."""
+        if self.is_dir():
+            raise InputError(f"{self}: is a folder; name a file")
+        if not self.scheme:
+            self._fs.create_dir(self.parent.path)
+        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        try:
+            with self._fs.open_output_stream(partial.path, compression=None) as file:
+                yield file
+            self._fs.move(partial.path, self.path)
+        except BaseException:
+            with suppress(OSError):
+                partial.delete()
+            raise
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as file:
+            file.write(content)
+
+    def write_json(self, value: Any, indent: int | None = 1) -> None:
+        self.write_bytes(json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+    def delete(self) -> None:
+        if self.is_dir():
+            self._fs.delete_dir(self.path)
+        else:
+            with suppress(FileNotFoundError):
+                self._fs.delete_file(self.path)

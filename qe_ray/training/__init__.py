@@ -1,0 +1,1 @@
+"""One trial, the trunk cache, and the run folder with its trial records."""
