@@ -17,6 +17,7 @@ SplitName = Annotated[str, Argument(metavar="SPLIT", help="A prefix of line-alig
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with every rate as a fraction.")]
 SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentences that are too long.")]
+Precision = Annotated[Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU.")]
 Raw = Annotated[bool, Option("--raw", help="The text is not tokenised.", rich_help_panel=_READING)]
 Pair = Annotated[str | None, Option(help="The languages, such as en-de.", rich_help_panel=_READING)]
 Encoding = Annotated[str, Option(help="The text files' encoding.", rich_help_panel=_READING)]

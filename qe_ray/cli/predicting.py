@@ -16,7 +16,7 @@ def predict(
     out: Annotated[str, Option(metavar="FILE", help="A .parquet, .jsonl or .csv file.")],
     show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
     predictor: Annotated[list[str] | None, Option(help="Where a local predictor has moved to.")] = None,
-    precision: Annotated[Literal["auto", "fp32", "bf16"], Option(help="auto: fp32 on a CPU, bf16 on a GPU.")] = "auto",
+    precision: options.Precision = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
     skip_invalid: options.SkipInvalid = False,
     raw: options.Raw = False,

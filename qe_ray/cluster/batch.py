@@ -3,6 +3,7 @@
 import logging
 import pickle
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,8 @@ def map_chunks(
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # The limit on restarts has no other spelling in the Ray that we pin.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     results = ray.data.from_items(list(range(len(spool))), override_num_blocks=len(spool)).map_batches(
         _Actor,
         fn_constructor_args=(start, cpus, spool.folder, ray.get_runtime_context().get_node_id()),

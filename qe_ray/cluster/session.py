@@ -27,14 +27,22 @@ NO_CALLING_HOME = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _DRIVER = {
+    # The search shows its own progress.
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     # A trial that waits in the queue was drawn without the results that came in meanwhile.
     "TUNE_MAX_PENDING_TRIALS_PG": "1",
 }
-# A worker that was given no GPU must not see one.
-_WORKER = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1", "TOKENIZERS_PARALLELISM": "false"}
+_WORKER = {
+    # A worker that was given no GPU must not see one.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # glibc would hand each batch's activations back to the system, and pay page faults for the next batch's.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
 # Only text and predictions pass through Ray's object store; trunks and weights go by disk.
 _OBJECT_STORE_BYTES = 200 * 2**20
 _SETTINGS_FOR_WORKERS = ("QE_RAY_CACHE", "QE_RAY_CACHE_GB")

@@ -27,7 +27,7 @@ Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip
 Pair = Annotated[str, "a language pair such as en-de", re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch]
 Input = Literal["baseline", "peaqe", "forced"]
 Metric = Literal["mean", "pearson", "spearman", "mcc_target", "mcc_words", "mcc_gaps", "mcc_source"]
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
 
 
 class SettingError(InputError):
@@ -39,13 +39,6 @@ class SettingError(InputError):
 
     def __str__(self) -> str:
         return f"{self.key} {self.problem}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Companion:
-    predictor: Name | None = None
-    input: Input = "baseline"
-    layer: Layer = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +98,6 @@ class TrialSettings:
     layer: Layer = -1
     pooling: Literal["first", "mean"] = "first"
     fine_tune: bool = False
-    companion: Companion = field(default_factory=Companion)
     adapters: Adapters = field(default_factory=Adapters)
     evidence: Evidence = field(default_factory=Evidence)
     context: Context = field(default_factory=Context)
@@ -117,13 +109,8 @@ class TrialSettings:
             raise SettingError("loss.words", "and the other three loss weights are all 0, so nothing would be learnt")
 
     @property
-    def predictors(self) -> list[str]:
-        return [name for name in (self.predictor, self.companion.predictor) if name]
-
-    @property
     def reads_post_edit(self) -> bool:
-        inputs = (self.input, self.companion.predictor and self.companion.input)
-        return "peaqe" in inputs or self.evidence.edit_hints
+        return self.input == "peaqe" or self.evidence.edit_hints
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ RANGES = ("choice", *INTERVALS)
 # Settings that go together, such as a predictor with its input: each trial takes one group from this list.
 VARIANTS = "variants"
 # Keys that decide which predictors, inputs and post-edits a trial needs.
-_STRUCTURAL = (VARIANTS, "predictor", "input", "layer", "companion.", "evidence.", "train.post_edit", "adapters.sites")
+_STRUCTURAL = (VARIANTS, "predictor", "input", "layer", "evidence.", "train.post_edit", "adapters.sites")
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def _greedy(
 def _store(run: Run, out: Location, chosen: Sequence[_Candidate], members_dev: Sequence[Any], **tuned: Any) -> None:
     models = chosen[0].estimator.models
     settings = [candidate.estimator.settings for candidate in chosen]
-    used = sorted({name for trial in settings for name in trial.predictors})
+    used = sorted({trial.predictor for trial in settings})
     translator = run.space.run.pseudo_pe_model if any(trial.reads_post_edit for trial in settings) else None
     files = [store.add_file(out, run.weights_file(c.record.id), f"member-{c.record.id:04d}") for c in chosen]
     rates, rates_bytes = None, 0

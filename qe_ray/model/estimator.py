@@ -14,10 +14,10 @@ from qe_ray.model.evidence import widths
 from qe_ray.model.features import Inputs, Models
 from qe_ray.model.forced import LOG_PROB_FEATURES
 from qe_ray.model.hardware import DTYPES, device
-from qe_ray.model.heads import SIDES, ContextHeads, LinearHeads, Side
+from qe_ray.model.heads import ContextHeads, LinearHeads, Side
 from qe_ray.model.predictors.base import Network
 from qe_ray.model.predictors.layers import Dense
-from qe_ray.model.reader import views
+from qe_ray.model.reader import View
 
 
 def _trainable_copy(models: Models, name: str) -> Network:
@@ -29,11 +29,11 @@ def _trainable_copy(models: Models, name: str) -> Network:
     return network.requires_grad_()
 
 
-def _cosines(sides: Mapping[str, Side], width: int) -> Tensor:
-    """Of the last `width` dimensions. What all of a sentence's words share is taken out first: it is their language."""
+def _cosines(sides: Mapping[str, Side]) -> Tensor:
+    """What all of a sentence's words share is taken out first: it is their language."""
     directions = {}
     for name, side in sides.items():
-        padded, mask = side.packing.pad(side.states.detach()[:, -width:]), side.packing.mask[:, :, None]
+        padded, mask = side.packing.pad(side.states.detach()), side.packing.mask[:, :, None]
         directions[name] = F.normalize(padded - padded.sum(1, True) / mask.sum(1, True).clamp(min=1), dim=2, eps=1e-3)
     return directions["mt"] @ directions["src"].mT
 
@@ -44,10 +44,10 @@ class Estimator(nn.Module):
     def __init__(self, settings: TrialSettings, models: Models, tasks: Sequence[str]) -> None:
         super().__init__()
         self.settings, self.models, self.tasks = settings, models, tasks
-        readers, dtype = [models.reader(view) for view in views(settings)], DTYPES[models.precision]
-        predictor = readers[0].predictor
+        reader, dtype = models.reader(View.of(settings)), DTYPES[models.precision]
+        predictor = reader.predictor
         self.tuned = _trainable_copy(models, settings.predictor) if settings.fine_tune else None
-        top_sites, encoder_sites = readers[0].sites, range(0)
+        top_sites, encoder_sites = reader.sites, range(0)
         if settings.fine_tune:
             top_sites = range(0)
         elif settings.adapters.sites == "all" and predictor.translates:
@@ -55,8 +55,8 @@ class Estimator(nn.Module):
         neck = settings.adapters.width(predictor.hidden)
         self.encoder_adapters = adapters_at(encoder_sites, predictor.hidden, neck, dtype)
         self.adapters = adapters_at(top_sites, predictor.hidden, neck, dtype)
-        hidden, evidence = sum(reader.predictor.hidden for reader in readers), widths(settings.evidence)
-        evidence["mt"] += LOG_PROB_FEATURES * sum(reader.view.input == "forced" for reader in readers)
+        hidden, evidence = predictor.hidden, widths(settings.evidence)
+        evidence["mt"] += LOG_PROB_FEATURES * (settings.input == "forced")
         context = settings.context
         self.heads = ContextHeads(hidden, evidence, context, dtype) if context.width else LinearHeads(hidden, evidence)
         self.to(device())
@@ -66,9 +66,7 @@ class Estimator(nn.Module):
 
     def load_weights(self, saved: Mapping[str, Tensor], origin: str) -> None:
         own = self.weights()
-        if {name: tensor.shape for name, tensor in own.items()} != {
-            name: tensor.shape for name, tensor in saved.items()
-        }:
+        if own.keys() != saved.keys() or any(tensor.shape != saved[name].shape for name, tensor in own.items()):
             raise InputError(f"{origin}: these weights do not fit the trial's settings")
         with torch.no_grad():
             for name, tensor in own.items():
@@ -76,22 +74,21 @@ class Estimator(nn.Module):
 
     def forward(self, inputs: Inputs) -> dict[str, Tensor]:
         """Per task, packed: the logit of BAD for each tag, or each sentence's HTER."""
-        main, *companions = inputs.batches
-        network = main.reader.predictor.network if self.tuned is None else self.tuned
-        words = [main.words(network, self.encoder_adapters, self.adapters)]
-        words += [batch.words(batch.reader.predictor.network, nn.ModuleDict(), nn.ModuleDict()) for batch in companions]
-        forced = [batch for batch in inputs.batches if batch.reader.view.input == "forced"]
-        evidence = [inputs.src_evidence, torch.cat([inputs.mt_evidence, *(b.stored("log_probs") for b in forced)], 1)]
-        sides = {}
-        for at, (name, packing) in enumerate(zip(SIDES, (inputs.src, inputs.mt), strict=True)):
-            states = [F.layer_norm(both[at], both[at].shape[1:]) for both in words]
-            sides[name] = Side(packing, torch.cat(states, 1) if companions else states[0], evidence[at])
+        batch, forced = inputs.batch, self.settings.input == "forced"
+        network = batch.reader.predictor.network if self.tuned is None else self.tuned
+        src_states, mt_states = (
+            F.layer_norm(states, states.shape[1:])
+            for states in batch.words(network, self.encoder_adapters, self.adapters)
+        )
+        mt_evidence = torch.cat([inputs.mt_evidence, batch.stored("log_probs")], 1) if forced else inputs.mt_evidence
+        sides = {
+            "src": Side(inputs.src, src_states, inputs.src_evidence),
+            "mt": Side(inputs.mt, mt_states, mt_evidence),
+        }
         if isinstance(self.heads, LinearHeads):
             source, mt, hter = self.heads(sides)
-        elif forced:
-            source, mt, hter = self.heads(sides, forced[0].attention(inputs.mt, inputs.src))
         else:
-            source, mt, hter = self.heads(sides, _cosines(sides, words[-1][0].shape[1]))
+            source, mt, hter = self.heads(sides, batch.attention(inputs.mt, inputs.src) if forced else _cosines(sides))
         is_word = inputs.mt.pack(F.pad(inputs.mt.mask[:, 1:], (0, 1)))
         outputs = {"words": mt[is_word, 0], "gaps": mt[:, 1], "source": source, "hter": hter}
         return {task: outputs[task] for task in self.tasks}

@@ -20,7 +20,7 @@ from qe_ray.model.packing import Packing, batches_by_length, inference_positions
 from qe_ray.model.predictors import load_predictor
 from qe_ray.model.predictors.base import Predictor
 from qe_ray.model.predictors.sources import ModelSource
-from qe_ray.model.reader import Batch, Reader, Trunk, View, views
+from qe_ray.model.reader import Batch, Reader, Trunk, View
 
 if TYPE_CHECKING:
     from qe_ray.model.estimator import Estimator
@@ -60,14 +60,14 @@ class Models:
 class Inputs:
     """A batch. The MT side has one more position a sentence than it has words: the end token."""
 
-    batches: list[Batch]
+    batch: Batch
     src: Packing
     mt: Packing
     src_evidence: Tensor
     mt_evidence: Tensor
 
 
-def compute_trunks(models: Models, reader: Reader, encoded: Sequence[Encoded]) -> list[Trunk]:
+def compute_trunks(reader: Reader, encoded: Sequence[Encoded]) -> list[Trunk]:
     trunks: list[Trunk] = [{} for _ in encoded]
     for batch in batches_by_length([max(len(e.encoder), len(e.decoder)) for e in encoded], inference_positions()):
         for index, trunk in zip(batch, reader.trunks([encoded[index] for index in batch]), strict=True):
@@ -111,12 +111,12 @@ class Features:
             self._indices, self._batches = indices, {}
         # Only training rows may see the human post-edit.
         post_edit = settings.train.post_edit if self._training else "pseudo"
-        batches = [self._batch(models, view, post_edit, indices) for view in views(settings)]
+        batch = self._batch(models, View.of(settings), post_edit, indices)
         if (key := (settings.evidence, post_edit)) not in self._evidence:
             self._evidence[key] = [evidence(s, *key, self._rates, self._training) for s in self.segments]
         src, mt = zip(*(self._evidence[key][index] for index in indices), strict=True)
         packings = (Packing([len(rows) for rows in side]) for side in (src, mt))
-        return Inputs(batches, *packings, *(torch.from_numpy(np.concatenate(side)).to(device()) for side in (src, mt)))
+        return Inputs(batch, *packings, *(torch.from_numpy(np.concatenate(side)).to(device()) for side in (src, mt)))
 
     @torch.no_grad()
     def outputs(self, estimators: Sequence["Estimator"]) -> list[Outputs]:

@@ -12,7 +12,8 @@ from qe_ray.model.packing import Packing, Picker
 from qe_ray.model.predictors.base import Predictor
 
 LOG_PROB_FEATURES = 7
-_LOGIT_ROWS = 256
+# Few enough that the logits stay under the size at which malloc maps fresh pages for every block.
+_LOGIT_ROWS = 128
 
 
 def log_probs(predictor: Predictor, encoded: Sequence[Encoded], subwords: Picker, final: Tensor) -> Tensor:

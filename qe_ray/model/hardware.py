@@ -6,7 +6,8 @@ import torch
 
 from qe_ray.errors import InputError
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+# Under int8 only the frozen predictor's matrices are rounded; all else stays in fp32.
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.float32}
 
 
 @cache
@@ -17,12 +18,16 @@ def device() -> torch.device:
 def resolve_precision(precision: str, training: bool) -> str:
     """`auto` is bf16 where the hardware has it, except for predicting on a CPU.
 
-    There fp32 keeps a sentence's scores the same on every machine and in every batch.
+    There fp32 keeps a sentence's scores the same on every machine and in every batch. Only a CPU with VNNI
+    multiplies faster in int8, so elsewhere that means `auto`.
     """
-    if precision in DTYPES:
-        return precision
-    if precision != "auto":
+    if precision not in ("auto", *DTYPES):
         raise InputError(f"precision must be auto, {' or '.join(DTYPES)}, not {precision!r}")
+    if precision in ("fp32", "bf16"):
+        return precision
     if device().type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if training and torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+    capabilities = torch.cpu.get_capabilities()
+    if precision == "int8" and capabilities.get("avx512_vnni"):
+        return precision
+    return "bf16" if training and capabilities.get("avx512_bf16") else "fp32"

@@ -8,7 +8,7 @@ from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.model.features import Models
 from qe_ray.model.inputs import encode, longest_pseudo_pe
-from qe_ray.model.reader import views
+from qe_ray.model.reader import View
 from qe_ray.model.translation import source_ids
 
 _MOST_UNKNOWN = 0.2
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 class Limits:
     def __init__(self, models: Models, trials: Sequence[TrialSettings], translator: str | None = None) -> None:
-        readers = [models.reader(view) for trial in trials for view in views(trial)]
+        readers = [models.reader(View.of(trial)) for trial in trials]
         self._readers = list({(r.view.predictor, r.view.input == "peaqe"): r for r in readers}.values())
         self._reads_post_edit = any(trial.reads_post_edit for trial in trials)
         self._translator = (translator, models.translator(translator)) if translator else None
@@ -55,7 +55,7 @@ def warn_of_cuts(where: object, count: int) -> None:
 
 def warn_of_unknown_words(models: Models, trials: Sequence[TrialSettings], segments: Sequence[Segment]) -> None:
     words = [word for segment in segments[:200] for word in segment.mt_tokens]
-    for name in {name for trial in trials for name in trial.predictors}:
+    for name in {trial.predictor for trial in trials}:
         target = models.predictor(name).target
         if (unknown := sum(target.unknown in target.ids(word) for word in words)) > _MOST_UNKNOWN * len(words):
             log.warning(f"{name} cannot spell {unknown / len(words):.0%} of the MT's words; is it for {models.pair}?")

@@ -31,15 +31,11 @@ class View:
     pooling: str
     sites: int | None
 
-
-def views(settings: TrialSettings) -> list[View]:
-    """The trial's own, then its companion's, which has no adapters."""
-    sites = settings.adapters.sites
-    trained = None if settings.fine_tune or isinstance(sites, str) else sites
-    found = [View(settings.predictor, settings.input, settings.layer, settings.pooling, trained)]
-    if (companion := settings.companion).predictor:
-        found.append(View(companion.predictor, companion.input, companion.layer, settings.pooling, 0))
-    return found
+    @classmethod
+    def of(cls, settings: TrialSettings) -> "View":
+        sites = settings.adapters.sites
+        trained = None if settings.fine_tune or isinstance(sites, str) else sites
+        return cls(settings.predictor, settings.input, settings.layer, settings.pooling, trained)
 
 
 class Reader:

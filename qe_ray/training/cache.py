@@ -96,7 +96,7 @@ def _read(file: Path) -> list[Trunk] | None:
 
 def cached_trunks(models: Models, reader: Reader, encoded: Sequence[Encoded]) -> list[Trunk]:
     if not reader.has_trunk:
-        return compute_trunks(models, reader, encoded)
+        return compute_trunks(reader, encoded)
     folder().mkdir(parents=True, exist_ok=True)
     shards = [encoded[at : at + SHARD_SENTENCES] for at in range(0, len(encoded), SHARD_SENTENCES)]
     files = [folder() / f"{_key(models, reader, shard)}.safetensors" for shard in shards]
@@ -109,7 +109,7 @@ def cached_trunks(models: Models, reader: Reader, encoded: Sequence[Encoded]) ->
             # Shards share 256 lock files, which therefore need no clearing up.
             with suppress(Timeout), FileLock(folder() / f"{file.name[:2]}.lock", timeout=timeout):
                 while (trunks := _read(file)) is None:
-                    _write(file, compute_trunks(models, reader, shards[at]), DTYPES[models.precision])
+                    _write(file, compute_trunks(reader, shards[at]), DTYPES[models.precision])
                 loaded[at] = trunks
                 _evict()
     return [trunk for shard in loaded for trunk in shard or []]

@@ -145,7 +145,7 @@ def prepare(space: Space, data: str, options: ReadOptions, run: Run, skip_invali
 
     translator = space.run.pseudo_pe_model if to_translate else None
     sources = dict(Models.of(run.manifest, "fp32").sources) if resuming else {}
-    for name in {name for trial in trials for name in trial.predictors} | ({translator} if translator else set()):
+    for name in {trial.predictor for trial in trials} | ({translator} if translator else set()):
         sources[name] = sources.get(name) or pin(name)
         verified_path(sources[name])
     models = Models(sources, space.run.pair, "fp32")

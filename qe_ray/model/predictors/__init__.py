@@ -7,7 +7,7 @@ from qe_ray.errors import InputError
 from qe_ray.model.hardware import DTYPES, device
 from qe_ray.model.predictors import bartlike, bert, fairseq, t5, thumt
 from qe_ray.model.predictors.base import Predictor
-from qe_ray.model.predictors.layers import Dense
+from qe_ray.model.predictors.layers import Dense, Int8Dense
 from qe_ray.model.predictors.sources import ModelSource, verified_path, weight_files
 from qe_ray.model.predictors.weights import read_checkpoint
 from qe_ray.storage import Location
@@ -50,7 +50,9 @@ def load_predictor(source: ModelSource, pair: str, precision: str, /) -> Predict
     path = verified_path(source)
     source_language, _, target_language = pair.partition("-")
     predictor = (_from_checkpoint if path.is_file() else _from_folder)(path, (source_language, target_language))
-    for module in predictor.modules():
-        if isinstance(module, Dense) and module.dtype != DTYPES[precision]:
+    for name, module in list(predictor.named_modules()):
+        if isinstance(module, Dense) and precision == "int8":
+            predictor.set_submodule(name, Int8Dense(module))
+        elif isinstance(module, Dense) and precision == "bf16":
             module.freeze_as(DTYPES[precision])
     return predictor.to(device())

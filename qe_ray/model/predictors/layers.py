@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -51,6 +51,30 @@ class Dense(nn.Module):
             # oneDNN compiles and keeps a bf16 kernel for every shape. Rounding the row count leaves it only a few.
             return F.linear(F.pad(x, (0, 0, 0, -rows % _ROW_STEP)), weight, bias)[:rows]
         return F.linear(x, weight, bias)
+
+
+class Int8Dense(Dense):
+    """Multiplies in int8 wherever no gradient has to pass. Each row has its own scale, so a batch's rows stay apart."""
+
+    def __init__(self, exact: Dense) -> None:
+        super().__init__(exact.weight, exact.bias)
+
+    @staticmethod
+    def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
+        scale = torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_(min=1e-12) / 127
+        return (x / scale).round_().to(torch.int8), scale
+
+    @cached_property
+    def _rounded_weight(self) -> tuple[Tensor, Tensor]:
+        weight, scale = self._rounded(self.weight)
+        return weight.T, scale.T
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad or not len(x):
+            return super().forward(x)
+        (rows, row_scale), (weight, weight_scale) = self._rounded(x), self._rounded_weight
+        product = torch._int_mm(rows, weight).float().mul_(row_scale).mul_(weight_scale)
+        return product if self.bias is None else product.add_(self.bias)
 
 
 class Norm(nn.Module):

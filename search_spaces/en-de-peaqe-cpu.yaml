@@ -1,0 +1,27 @@
+# The paper's own model, at a size that a CPU can train: the PEAQE input, adapters at every site, linear heads.
+# Nothing here can be cached, so a trial is far slower than one of en-de-cpu.
+pair: en-de
+predictor: google-t5/t5-small
+input: peaqe
+pseudo_pe_model: google-t5/t5-base       # Used only for splits that have no .ppe.
+aligner: FacebookAI/xlm-roberta-base     # Used only where source tags must be derived from post-edits.
+
+adapters:
+  sites: all
+  neck: [32, thin, 128]       # `same` and `thick` would cost more than the frozen layers between them.
+
+loss:
+  words: {loguniform: [0.8, 1.5]}
+  gaps: {loguniform: [0.2, 0.5]}
+  source: {loguniform: [0.5, 1.0]}
+  hter: {loguniform: [2, 6]}
+train:
+  epochs: 1
+  batch_size: 16              # One epoch has to do, so it gets more and larger steps than the paper's five.
+  schedule: one_cycle
+  learning_rate: {loguniform: [8.0e-4, 1.5e-3]}
+  seed: {randint: [0, 999999]}
+  post_edit: pseudo           # The paper trains on human post-edits, but its pseudo-PE was far stronger.
+
+search: {trials: 4}
+ensemble: {size: 3}
