@@ -58,8 +58,10 @@ def _fsmt_text(folder: Path, config: Any, languages: tuple[str, str], offset: in
 def _marian_text(folder: Path, config: Any, languages: tuple[str, str], offset: int) -> _Text:
     index = _index(folder / "vocab.json")
     target_index = _index(folder / "target_vocab.json") if (folder / "target_vocab.json").is_file() else index
-    source = subwords.dictionary_vocabulary(index, subwords.sentencepiece(folder / "source.spm"))
-    target = subwords.dictionary_vocabulary(target_index, subwords.sentencepiece(folder / "target.spm"), offset)
+    source, target = (
+        subwords.dictionary_vocabulary(known, subwords.sentencepiece(folder / name), shift, running_text=True)
+        for known, name, shift in ((index, "source.spm", 0), (target_index, "target.spm", offset))
+    )
     # A model with several target languages is told which one at the start of the source.
     codes = [token for token in index if re.fullmatch(r">>\w+<<", token)]
     return _Text(source, target, [index[language_token(languages[1], codes, folder)]] if codes else [])

@@ -85,7 +85,11 @@ def splitter_beside(checkpoint: Path, tokens: Sequence[str], language: str, othe
 
 
 def dictionary_vocabulary(
-    index: Mapping[str, int], splitter: Splitter, offset: int = 0, normalise: Callable[[str], str] = str
+    index: Mapping[str, int],
+    splitter: Splitter,
+    offset: int = 0,
+    normalise: Callable[[str], str] = str,
+    running_text: bool = False,
 ) -> Vocabulary:
     tokens = {number: token for token, number in index.items()}
     unknown = index["<unk>"]
@@ -107,4 +111,7 @@ def dictionary_vocabulary(
         return (html.unescape(text) if escaped else text).strip()
 
     special = [index[token] for token in _SPECIAL if token in index]
-    return Vocabulary(split, join, unknown, special, index.get(WORD_START), offset)
+    # Dictionaries are sorted by frequency, and only running text has more full stops without a space than with one.
+    spaced = [index[token] for token in (WORD_START, f"{WORD_START}.") if token in index]
+    running_text = running_text or index.get(".", len(index)) < min(spaced, default=0)
+    return Vocabulary(split, join, unknown, special, running_text, offset)

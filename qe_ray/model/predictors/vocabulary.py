@@ -12,7 +12,10 @@ _REMEMBERED_WORDS = 100_000
 
 
 class Vocabulary:
-    """One language's side of a predictor. Ids index the predictor's embedding table, `offset` rows in."""
+    """One language's side of a predictor. Ids index the predictor's embedding table, `offset` rows in.
+
+    `running_text` says that the model was trained on untokenised text, with subwords that mark spaces.
+    """
 
     def __init__(
         self,
@@ -20,24 +23,28 @@ class Vocabulary:
         join: Callable[[list[int]], str],
         unknown: int,
         special: Collection[int],
-        boundary: int | None = None,
+        running_text: bool = False,
         offset: int = 0,
     ) -> None:
-        self._split, self._join, self._boundary = split, join, boundary
+        self._split, self._join, self._running_text = split, join, running_text
         self.offset, self.unknown = offset, unknown + offset
         self.special = {token + offset for token in special}
         self._known: dict[str, list[int]] = {}
+
+    def _pieces(self, word: str) -> list[int]:
+        if self._running_text and (word[0] in _CLOSING or word[0] >= _FIRST_CJK):
+            # In running text these words have no space before them, so they are split as if joined to another.
+            before, joined = self._split("a"), self._split(f"a{word}")
+            if joined[: len(before)] == before:
+                return joined[len(before) :]
+        return self._split(word)
 
     def ids(self, word: str) -> list[int]:
         """Never empty, and never a special token, whatever was typed."""
         if word not in self._known:
             if len(self._known) >= _REMEMBERED_WORDS:
                 self._known.clear()
-            pieces = self._split(word)
-            # The model was trained on running text, where these words have no space before them.
-            if pieces[:1] == [self._boundary] and (word[0] in _CLOSING or word[0] >= _FIRST_CJK):
-                pieces = pieces[1:]
-            shifted = (piece + self.offset for piece in pieces)
+            shifted = (piece + self.offset for piece in self._pieces(word))
             self._known[word] = [self.unknown if i in self.special else i for i in shifted] or [self.unknown]
         return self._known[word]
 
@@ -62,5 +69,5 @@ def hub_vocabulary(tokenizer: Any) -> Vocabulary:
     def split(word: str) -> list[int]:
         return tokenizer.encode(word, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
-    boundary = tokenizer.convert_tokens_to_ids("▁")
-    return Vocabulary(split, tokenizer.decode, tokenizer.unk_token_id, tokenizer.all_special_ids, boundary)
+    marks_spaces = tokenizer.convert_tokens_to_ids("▁") not in (None, tokenizer.unk_token_id)
+    return Vocabulary(split, tokenizer.decode, tokenizer.unk_token_id, tokenizer.all_special_ids, marks_spaces)

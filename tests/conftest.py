@@ -1,0 +1,82 @@
+import os
+import shutil
+from functools import cache
+
+import pytest
+import yaml
+from hypothesis import settings
+from local_trials import begin, train
+from support import tiny
+from support.common import command, lines_of, write_split
+
+from qe_ray.data.dataset import SAMPLE
+
+settings.register_profile("quick", max_examples=80, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["QE_RAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def predictor_path(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("predictors")
+    return cache(lambda family: tiny.build(family, folder / family))
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """The sample with all its labels, and as pseudo-PE the post-edit without its second word."""
+    folder = tmp_path_factory.mktemp("data")
+    for split in ("train", "dev", "test"):
+        assert command("label", SAMPLE / split, "--out", folder / split).code == 0
+        shutil.copy(SAMPLE / f"{split}.source_tags", folder)
+        words = map(str.split, lines_of(folder / f"{split}.pe"))
+        write_split(folder / split, ppe=[" ".join(line[:1] + line[2:]) for line in words])
+    return folder
+
+
+@pytest.fixture
+def own_data(data, tmp_path):
+    return shutil.copytree(data, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def space(tmp_path_factory):
+    file = tmp_path_factory.mktemp("space") / "tiny.yaml"
+    content = {
+        "pair": "en-de",
+        "predictor": str(tiny.FAIRSEQ),
+        "input": "forced",
+        "adapters": {"sites": 1, "neck": ["thin", "same", "thick"]},
+        "evidence": {"edit_hints": True, "edit_rates": True, "surface": True},
+        "context": {"width": 8},
+        "loss": {"hter": {"loguniform": [1, 10]}},
+        "train": {"epochs": 3, "learning_rate": 0.01, "seed": {"randint": [0, 999]}, "post_edit": "pseudo"},
+        "search": {"trials": 4, "random_trials": 2, "grace_epochs": 1},
+        "ensemble": {"size": 3},
+    }
+    file.write_text(yaml.safe_dump(content))
+    return str(file)
+
+
+@pytest.fixture(scope="session")
+def draws():
+    necks = ["thin", "same", "thick", "thin"]
+    return [{"adapters.neck": neck, "loss.hter": 2.0 + at, "train.seed": at} for at, neck in enumerate(necks)]
+
+
+@pytest.fixture(scope="session")
+def trained(space, data, draws, tmp_path_factory):
+    """A run folder with four trials and an ensemble of three. Tests that change it take `own_run`."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    train(*begin(space, [], data, folder), draws)
+    assert command("select", folder).code == 0
+    return folder
+
+
+@pytest.fixture
+def own_run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")

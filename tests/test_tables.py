@@ -1,0 +1,135 @@
+"""Files as people save them give the same result as clean ones, or a message that names the cause."""
+
+import csv
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.common import write_split
+
+from qe_ray.data.dataset import hold_out, read_dataset
+from qe_ray.data.segment import parse_segment
+from qe_ray.data.split import ReadOptions, Split
+from qe_ray.errors import InputError
+
+HEADER = ["src", "mt", "tags", "hter"]
+ROWS = [
+    ['" Yes , " he said', '" Ja ; "', "OK OK OK BAD OK OK OK OK OK", "0.25"],
+    ["NA", "007", "OK BAD OK", "1"],
+    ["null\u2028x", "Grüße\x85!", "OK OK OK OK BAD", "0.5"],
+]
+EXPECTED = [(src, mt, float(hter)) for src, mt, _, hter in ROWS]
+
+
+def as_csv(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n"} | options).writerows(rows)
+    return text.getvalue()
+
+
+def as_tsv(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def read(file, content=None, **options):
+    if content is not None:
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(s.src, s.mt, s.labels.get("hter")) for s in Split(str(file), ReadOptions(**options)).segments()]
+
+
+SAVED = {
+    "plain.tsv": as_tsv([HEADER, *ROWS]),
+    "spreadsheet.tsv": as_csv([HEADER, *ROWS], delimiter="\t"),
+    "all-quoted.tsv": as_csv([HEADER, *ROWS], delimiter="\t", quoting=csv.QUOTE_ALL),
+    "commas.csv": as_csv([HEADER, *ROWS]),
+    "semicolons.CSV": as_csv([HEADER, *([*row[:3], row[3].replace(".", ",")] for row in ROWS)], delimiter=";"),
+    "aliases.csv": as_csv([["Source", " TRANSLATION", "Tags", "HTER"], *([a, b, t.lower(), h] for a, b, t, h in ROWS)]),
+    "title.csv": as_csv([["Export of 3 May", "", "", ""], [], HEADER, *ROWS, [""] * 4]),
+    "extra.csv": as_csv([["id", *HEADER], *(["7", *row] for row in ROWS)]),
+    "lines.jsonl": "".join(json.dumps(dict(zip(HEADER, row, strict=True)), ensure_ascii=False) + "\n" for row in ROWS),
+}
+HABITS = {
+    "clean": lambda text: text,
+    "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "no final newline": lambda text: text[:-1],
+    "blank rows": lambda text: text + "\n\n",
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("name", SAVED)
+def test_tables_read_alike(name, habit, tmp_path):
+    assert read(tmp_path / name, HABITS[habit](SAVED[name])) == EXPECTED
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_line_aligned_files_read_alike(habit, tmp_path):
+    for at, ending in enumerate(HEADER):
+        text = "".join(row[at] + "\n" for row in ROWS)
+        (tmp_path / f"dev.{ending}").write_bytes((HABITS[habit](text) if ending != "src" else text).encode())
+    assert read(tmp_path / "dev") == EXPECTED
+
+
+def test_parquet_reads_alike(tmp_path):
+    rows = [{"source": src, "target": mt, "hter": hter} for src, mt, hter in EXPECTED]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "x.parquet")
+    assert read(tmp_path / "x.parquet") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named_and_then_read(encoding, tmp_path):
+    with pytest.raises(InputError, match=r"line \d.*--encoding"):
+        read(tmp_path / "x.csv", "src,mt\nGreetings,Grüße\n".encode(encoding))
+    assert read(tmp_path / "x.csv", encoding=encoding) == [("Greetings", "Grüße", None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("x.csv", "src,mt,target\na,b,c\n", "'mt' and 'target' are ambiguous"),
+        ("x.csv", "English,German\na,b\n", "--columns"),
+        ("x.csv", "src,mt\na,b\nYes, sir,Ja\n", "line 3: 3 cells under 2 columns"),
+        ("x.csv", 'src,mt\n"a,b\nc,d\n', "line 2: broken quoting"),
+        ("x.csv", "src,mt,hter\na,b,nan\n", "line 2: HTER 'nan' is not a number"),
+        ("x.csv", "src,mt,hter\na,b,25\n", "line 2: HTER 25 is outside"),
+        ("x.csv", "src,mt\n", "holds no sentences"),
+        ("x.jsonl", '{"src": "a", "mt": "b"}\n{"src": "a"}\n', "line 2: mt is missing"),
+        ("x.jsonl", '{"src": "a", "mt": 7}\n', "line 1: mt must be text"),
+        ("x.parquet", "src,mt\n", "not a Parquet file"),
+        ("x.tsv", "src\tmt\na\t" + "b" * 10_001, "line 2: mt has 10,001 characters"),
+    ],
+    ids=range(11),
+)
+def test_what_cannot_be_read_is_named(name, content, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / name, content)
+
+
+def test_columns_settle_what_is_ambiguous(tmp_path):
+    assert read(tmp_path / "x.csv", "English,mt,target\na,b,c\n", columns={"src": "english", "mt": "target"}) == [
+        ("a", "c", None)
+    ]
+
+
+def test_an_empty_line_is_an_empty_sentence(tmp_path):
+    write_split(tmp_path / "dev", src=["a", "b", "c"], mt=["x", "", ""])
+    assert [mt for _, mt, _ in read(tmp_path / "dev")] == ["x", "", ""]
+
+
+@given(st.lists(st.integers(0, 40), min_size=30), st.randoms())
+def test_the_dev_split_keeps_equal_sources_together_in_any_row_order(sources, random):
+    segments = [parse_segment({"src": f"s {s}", "mt": f"t {at}"}, at, None, False) for at, s in enumerate(sources)]
+    train, dev = hold_out(segments, 0)
+    assert len(train) + len(dev) == len(segments)
+    assert not {segment.src for segment in train} & {segment.src for segment in dev}
+    assert {s.line for s in hold_out(random.sample(segments, len(segments)), 0)[1]} == {s.line for s in dev}
+
+
+def test_one_table_gives_an_eighth_of_its_sources_to_dev(tmp_path):
+    (tmp_path / "all.csv").write_text(as_csv([["src", "mt"], *([f"s {n}", "t"] for n in range(80))]))
+    parts = read_dataset(str(tmp_path / "all.csv"), ReadOptions(), 0)
+    assert {name: len(part.segments) for name, part in parts.items()} == {"train": 70, "dev": 10}
