@@ -16,7 +16,10 @@ import torch
 from subword_nmt import apply_bpe, learn_bpe
 
 SAMPLE = Path(__file__).parents[1] / "qe_ray" / "data" / "sample"
-TEXT = {language: (SAMPLE / f"train.{ending}").read_text().splitlines() for language, ending in (("en", "src"), ("de", "pe"))}
+TEXT = {
+    language: (SAMPLE / f"train.{ending}").read_text().splitlines()
+    for language, ending in (("en", "src"), ("de", "pe"))
+}
 # Unseen words, an unknown character, and two lengths, so that one sentence is padded.
 PROBES = [
     ("The baker repairs old bridges in the summer .", "Der Bäcker repariert im Sommer alte Brücken ."),
@@ -35,7 +38,10 @@ def bpe_splitter(lines, file):
 def sentencepiece_splitter(lines, file):
     with file.open("wb") as model:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines), model_writer=model, vocab_size=150, minloglevel=2,
+            sentence_iterator=iter(lines),
+            model_writer=model,
+            vocab_size=150,
+            minloglevel=2,
             normalization_rule_name="identity",
         )
     processor = sentencepiece.SentencePieceProcessor(model_file=str(file))
@@ -79,8 +85,11 @@ def fairseq_model(folder, split, joined, flags):
         dictionary.save(str(folder / f"dict.{language}.txt"))
     sizes = {"layers": 2, "attention-heads": 2, "embed-dim": WIDTH, "ffn-embed-dim": 2 * WIDTH}
     flags = [*flags, *(f"--{side}-{key}={value}" for side in ("encoder", "decoder") for key, value in sizes.items())]
-    flags += "--arch transformer -s en -t de --optimizer adam --lr 0.01 --batch-size 16 --cpu".split()
-    arguments = options.parse_args_and_arch(options.get_training_parser(), [folder.name, *flags, "--no-save-optimizer-state"])
+    flags += ["--arch", "transformer", "-s", "en", "-t", "de", "--cpu"]
+    flags += ["--optimizer", "adam", "--lr", "0.01", "--batch-size", "16"]
+    arguments = options.parse_args_and_arch(
+        options.get_training_parser(), [folder.name, *flags, "--no-save-optimizer-state"]
+    )
     config = convert_namespace_to_omegaconf(arguments)
     task = tasks.setup_task(config.task)
     trainer = Trainer(config, task, task.build_model(config.model), task.build_criterion(config.criterion))
@@ -113,7 +122,9 @@ def fairseq_model(folder, split, joined, flags):
     )
     log_probs = model.decoder.output_layer(causal).log_softmax(2).gather(2, padded(targets, 1)[:, :, None])[:, :, 0]
     encoder = encoded["encoder_out"][0].transpose(0, 1).detach()
-    save_expected(folder, sources, targets, encoder=encoder, causal=causal, non_causal=full, log_probs=log_probs.detach())
+    save_expected(
+        folder, sources, targets, encoder=encoder, causal=causal, non_causal=full, log_probs=log_probs.detach()
+    )
 
 
 def thumt_model(folder, normalization):
@@ -132,7 +143,9 @@ def thumt_model(folder, normalization):
     params.parse(f"hidden_size={WIDTH},filter_size={2 * WIDTH},num_heads=2,num_encoder_layers=2,num_decoder_layers=2")
     params.normalization = normalization
     (folder / "transformer.json").write_text(params.to_json())
-    (folder / "params.json").write_text(json.dumps({"model": "transformer", "vocab": ["data/vocab.en.txt", "data/vocab.de.txt"]}))
+    (folder / "params.json").write_text(
+        json.dumps({"model": "transformer", "vocab": ["data/vocab.en.txt", "data/vocab.de.txt"]})
+    )
     params.vocabulary = {"source": tokens["en"], "target": tokens["de"]}
     model = Transformer(params)
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
@@ -161,7 +174,9 @@ def thumt_model(folder, normalization):
         # THUMT has no switch for this: the causal bias is replaced by a padding mask.
         model.causal_bias = lambda length: model.masking_bias(features["target_mask"])
         model.decode(features, state | model.empty_state(len(PROBES), "cpu"), mode="eval")
-    log_probs = logits.reshape(len(PROBES), -1, logits.shape[1]).log_softmax(2).gather(2, padded(targets, 0)[:, :, None])
+    log_probs = (
+        logits.reshape(len(PROBES), -1, logits.shape[1]).log_softmax(2).gather(2, padded(targets, 0)[:, :, None])
+    )
     states = {"encoder": state["encoder_output"], "causal": decoded[0], "non_causal": decoded[1]}
     save_expected(folder, sources, targets, **states, log_probs=log_probs[:, :, 0])
 
@@ -179,7 +194,9 @@ def main():
     shared = bpe_splitter(TEXT["en"] + TEXT["de"], folder / "bpecodes")
     fairseq_model(folder, dict.fromkeys(TEXT, shared), True, ["--share-all-embeddings"])
     folder = fresh("fairseq-pre-norm-separate")
-    split = {language: sentencepiece_splitter(lines, folder / f"spm.{language}.model") for language, lines in TEXT.items()}
+    split = {
+        language: sentencepiece_splitter(lines, folder / f"spm.{language}.model") for language, lines in TEXT.items()
+    }
     flags = "--encoder-normalize-before --decoder-normalize-before --decoder-learned-pos --activation-fn gelu"
     fairseq_model(folder, split, False, [*flags.split(), "--max-source-positions=256", "--max-target-positions=256"])
     thumt_model(fresh("thumt-post-norm"), "after")

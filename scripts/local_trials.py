@@ -31,6 +31,12 @@ def train(run: Run, corpus: Corpus, draws: Iterable[dict[str, Any]]) -> list[Tri
     return run.records()
 
 
+def markdown(*rows: Sequence[Any]) -> str:
+    """The first row is the header."""
+    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
 def first_lines(data: Path, out: Path, **counts: int) -> Path:
     """A copy of the named splits, each cut to its count of sentences."""
     shutil.rmtree(out, ignore_errors=True)

@@ -56,4 +56,6 @@ def test_a_bad_setting_is_named_with_its_line(line, cause, tmp_path):
 
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[1] / "docs" / "search-spaces.md").read_text("utf-8")
-    assert setting_types(TrialSettings).keys() | setting_types(RunSettings).keys() <= set(re.findall(r"`([\w.]+)`", manual))
+    assert setting_types(TrialSettings).keys() | setting_types(RunSettings).keys() <= set(
+        re.findall(r"`([\w.]+)`", manual)
+    )

@@ -14,7 +14,9 @@ from qe_ray.data import fetch
 
 
 def test_label_makes_a_split_of_a_raw_table_with_source_tags_from_pharaoh_links(tmp_path):
-    (tmp_path / "x.csv").write_text('source,translation,post_edit\n"Yes, a big bank.","Ja, ein Ufer.","Ja, eine große Bank."\n')
+    (tmp_path / "x.csv").write_text(
+        'source,translation,post_edit\n"Yes, a big bank.","Ja, ein Ufer.","Ja, eine große Bank."\n'
+    )
     (tmp_path / "links").write_text("0-0 1-1 2-2 3-3 4-4 5-5\n")
     arguments = ["label", tmp_path / "x.csv", "--out", tmp_path / "y", "--alignments", tmp_path / "links"]
     assert "'translation' as mt" in command(*arguments, "--raw", "--pair", "en-de").err
@@ -48,7 +50,9 @@ def mirror(tmp_path, monkeypatch):
     entry = fetch._archives("wmt20", "en-de")["dev"]
     file = tmp_path / "served" / entry["commit"] / entry["path"]
     file.parent.mkdir(parents=True)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")) as server:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
         def serve(content, *more):

@@ -76,12 +76,21 @@ SUBMISSIONS = {
     "wmt21": {
         "sentence/predictions.txt": ["900", "70", *SCORES],
         "word/predictions_mt.txt": ["900", "70", *words("mt", "0 0 x OK", "0 1 y BAD")],
-        "word/predictions_gaps.txt": ["900", "70", *words("gap", "0 0 gap BAD", "0 1 gap OK", "0 2 gap OK", "1 0 gap BAD")],
+        "word/predictions_gaps.txt": [
+            "900",
+            "70",
+            *words("gap", "0 0 gap BAD", "0 1 gap OK", "0 2 gap OK", "1 0 gap BAD"),
+        ],
         "word/predictions_src.txt": ["900", "70", *words("source", "0 0 =a BAD", "1 0 '+b OK")],
     },
     "wmt22": {
         "sentence/predictions.txt": ["900", "70", "3", *SCORES],
-        "word/predictions.txt": ["900", "70", "3", *words("MT", "0 0 x BAD", "0 1 y BAD", "0 2 <EOS> OK", "1 0 <EOS> BAD")],
+        "word/predictions.txt": [
+            "900",
+            "70",
+            "3",
+            *words("MT", "0 0 x BAD", "0 1 y BAD", "0 2 <EOS> OK", "1 0 <EOS> BAD"),
+        ],
     },
 }
 
@@ -123,7 +132,9 @@ def test_compare(trained, data, tmp_path):
     file, gold = trained / "predictions" / "dev.parquet", ["--gold", data / "dev", "--samples", 100]
     assert not any(result["significant"] for result in command("compare", file, file, *gold, "--json").json.values())
     write_split(tmp_path / "predictions_mt", txt=lines_of(data / "dev.tags"))
-    write_split(tmp_path / "predictions", txt=[f"en-de\tM\t{n}\t{h}" for n, h in enumerate(lines_of(data / "dev.hter"))])
+    write_split(
+        tmp_path / "predictions", txt=[f"en-de\tM\t{n}\t{h}" for n, h in enumerate(lines_of(data / "dev.hter"))]
+    )
     found = command("compare", file, tmp_path, *gold, "--json").json
     assert found["mcc_target"]["b"] == 1 and found["mcc_target"]["significant"] and found["williams"]["significant"]
     assert "Williams" in command("compare", file, tmp_path, *gold).out

@@ -7,7 +7,26 @@ from hypothesis import strategies as st
 from qe_ray.data.text import Casing, capitalised, offsets, tokenise
 from qe_ray.ensemble.prediction import find_omissions, find_spans
 
-PIECES = ["Haus", "don't", " ", "  ", "\xa0", "\t", ".", "...", ",", '"', "&", "<", "👩‍👩‍👧", "e\u0301", "中国", "，", "\x07", "DOTMULTI"]
+PIECES = [
+    "Haus",
+    "don't",
+    " ",
+    "  ",
+    "\xa0",
+    "\t",
+    ".",
+    "...",
+    ",",
+    '"',
+    "&",
+    "<",
+    "👩‍👩‍👧",
+    "e\u0301",
+    "中国",
+    "，",
+    "\x07",
+    "DOTMULTI",
+]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
 
 
@@ -27,7 +46,7 @@ def test_spans_are_slices_of_the_text_that_cover_just_the_bad_words(text, langua
     ("text", "language", "tokens"),
     [
         ('He said: "Don\'t go, Mr. Lee."', "en", 'He said : " Don \'t go , Mr. Lee . "'),
-        ("Cafe\u0301  👩‍👩‍👧, R&D.", "de", "Cafe\u0301 👩‍👩‍👧 , R & D ."),
+        ("Cafe\u0301  👩‍👩‍👧, R&D!", "de", "Cafe\u0301 👩‍👩‍👧 , R & D !"),
         ("我们在北京。", "zh", "我们 在 北京 。"),
     ],
 )

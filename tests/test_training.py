@@ -3,6 +3,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from local_trials import begin, train
@@ -41,7 +42,10 @@ def test_neck_sizes(neck, width):
 def test_training_learns_and_a_finished_trial_keeps_only_its_best_weights(trained):
     for record in Run(str(trained)).records():
         assert record.epochs[-1]["loss"] < record.epochs[0]["loss"]
-        assert {file.name for file in (trained / "trials" / f"{record.id:04d}").iterdir()} == {"trial.json", "best.safetensors"}
+        assert {file.name for file in (trained / "trials" / f"{record.id:04d}").iterdir()} == {
+            "trial.json",
+            "best.safetensors",
+        }
         saved = read_tensors(Run(str(trained)).weights_file(record.id))
         assert all(name.startswith(("adapters.", "heads.")) for name in saved)
 
@@ -71,8 +75,8 @@ def test_hter_alone_trains_and_predicts_no_tags(space, own_data, draws, tmp_path
 
 
 def test_the_human_post_edit_is_read_in_training_only(space, data, tmp_path):
-    run, corpus = begin(space, ["input=peaqe", "train.post_edit=human"], data, tmp_path / "run")
-    models, settings = replace(models_of(tiny.FAIRSEQ)), settings_of(train__post_edit="human")
+    _, corpus = begin(space, ["input=peaqe", "train.post_edit=human"], data, tmp_path / "run")
+    models, settings = models_of(tiny.FAIRSEQ), settings_of(train__post_edit="human")
     for features, expected in ((corpus.train, "post_edit"), (corpus.dev, "pseudo")):
         segment, encoded = features.segments[1], features.inputs(models, settings, [1]).batch.encoded[0]
         words = segment.post_edit if expected == "post_edit" else segment.pseudo_pes[0]
@@ -85,7 +89,7 @@ def test_a_training_row_does_not_see_its_own_labels_in_the_edit_rates(data):
     changed = [replace(segments[0], labels=flipped | {"hter": 1.0}), *segments[1:]]
     one, other = (EditRates.count(rows, TASKS) for rows in (segments, changed))
     for side in ("src", "mt"):
-        first, second = (sum(rates.columns(segments[0], True)[side], []) for rates in (one, other))
+        first, second = (np.hstack(rates.columns(segments[0], True)[side]) for rates in (one, other))
         assert first == pytest.approx(second)
         assert one.columns(segments[0], False)[side] != other.columns(segments[0], False)[side]
 
@@ -104,7 +108,14 @@ class TestTrunkCache:
 
     def test_all_that_changes_a_trunk_is_in_its_key(self):
         changes = [{}, {"path": tiny.CHECKPOINTS["thumt-pre-norm"]}, {"precision": "bf16"}, {"kind": "human"}]
-        changes += [{"start": 1}, {"input": "forced"}, {"input": "baseline"}, {"layer": 1}, {"sites": 2}, {"pooling": "mean"}]
+        changes += [
+            {"start": 1},
+            {"input": "forced"},
+            {"input": "baseline"},
+            {"layer": 1},
+            {"sites": 2},
+            {"pooling": "mean"},
+        ]
         for change in changes * 2:
             self.trunks(**change)
         assert len(self.builds) == len(changes)

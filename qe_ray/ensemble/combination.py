@@ -32,7 +32,7 @@ def greedy_weights(task: str, members: Sequence[Outputs], gold: Array, allowed: 
     For tags that is the probabilities' correlation: an MCC without a threshold, and so less apt to fit dev's noise.
     """
     flat = np.stack([np.hstack(member[task]) for member in members]).astype(np.float64)
-    picks = np.zeros(len(members))
+    picks, gold = np.zeros(len(members)), gold.astype(np.float64)
     for size in range(1, rounds + 1):
         tried = (picks @ flat + flat) / size
         scores = [pearson(expit(mean) if task in TAG_TASKS else mean, gold) or 0.0 for mean in tried]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from qe_ray.config.settings import Train
 from qe_ray.data.segment import Segment, gold_labels
 from qe_ray.errors import RunError
 from qe_ray.metrics.thresholds import dev_scores
@@ -48,6 +49,16 @@ def learning_rate_factor(schedule: str, progress: float) -> float:
     return (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
+def seeded_batches(segments: Sequence[Segment], train: Train, epoch: int) -> list[list[int]]:
+    """Seeds torch too. Doing so afresh each epoch makes a resumed trial equal to an unbroken one."""
+    random = np.random.default_rng([train.seed, epoch])
+    torch.manual_seed(int(random.integers(2**62)))
+    lengths = np.array([len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments])
+    order = np.argsort(lengths + _LENGTH_NOISE * random.random(len(lengths))).tolist()
+    starts = random.permutation(range(0, len(order), train.batch_size))
+    return [order[start : start + train.batch_size] for start in starts]
+
+
 class Trial:
     def __init__(self, run: Run, record: TrialRecord, corpus: Corpus) -> None:
         self.run, self.record, self.corpus = run, record, corpus
@@ -83,18 +94,9 @@ class Trial:
         saved["epochs"] = torch.frombuffer(bytearray(json.dumps(self.record.epochs).encode()), dtype=torch.uint8)
         write_tensors(self.run.resume_file(self.record.id), saved | self.estimator.weights())
 
-    def _batches(self, random: np.random.Generator) -> list[list[int]]:
-        lengths = np.array([len(s.src_tokens) + len(s.mt_tokens) for s in self.corpus.train.segments])
-        order = np.argsort(lengths + _LENGTH_NOISE * random.random(len(lengths))).tolist()
-        size = self.settings.train.batch_size
-        return [order[start : start + size] for start in random.permutation(range(0, len(order), size))]
-
     def _train(self, epoch: int) -> float:
         train, features = self.settings.train, self.corpus.train
-        # Seeding each epoch afresh makes a resumed trial equal to an unbroken one.
-        random = np.random.default_rng([train.seed, epoch])
-        torch.manual_seed(int(random.integers(2**62)))
-        batches, losses = self._batches(random), []
+        batches, losses = seeded_batches(features.segments, train, epoch), []
         self.estimator.train()
         for step, batch in enumerate(batches):
             progress = (epoch + (step + 0.5) / len(batches)) / train.epochs

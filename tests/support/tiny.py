@@ -26,7 +26,12 @@ SEQ2SEQ = {"d_model": 16, "max_position_embeddings": 128, "init_std": 0.3, "scal
 def _pieces(file, lines, **options):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines), model_writer=model, vocab_size=200, character_coverage=1, minloglevel=2, **options
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        vocab_size=200,
+        character_coverage=1,
+        minloglevel=2,
+        **options,
     )
     file.write_bytes(model.getvalue())
     processor = sentencepiece.SentencePieceProcessor(model_file=str(file))

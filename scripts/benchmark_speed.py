@@ -1,0 +1,147 @@
+"""qe-ray beside the baseline in baseline.py: checks that the outputs agree, and prints the ratios.
+
+python scripts/benchmark_speed.py data/en-de [top] [all] [search] [start]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from baseline import Baseline
+from local_trials import first_lines, markdown
+from torch.utils.flop_counter import FlopCounterMode
+
+from qe_ray.config.settings import TASKS, TrialSettings, build
+from qe_ray.data.segment import Segment
+from qe_ray.data.split import ReadOptions, Split
+from qe_ray.model.estimator import Estimator
+from qe_ray.model.features import Features, Models, Outputs
+from qe_ray.model.predictors.sources import pin
+from qe_ray.training.records import Run
+
+PREDICTOR = "google-t5/t5-small"
+MODEL = {"predictor": PREDICTOR, "input": "peaqe", "adapters.neck": "thin", "train.post_edit": "pseudo"}
+MEMBERS, PREDICTED, TRAINED, TOP_LAYER = 14, 200, 1000, 2
+QE_RAY = [sys.executable, "-m", "qe_ray"]
+Rows = Iterator[list[str]]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def run(*command: Any, **options: Any) -> float:
+    return timed(lambda: subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options))[0]
+
+
+def segments_of(prefix: Path) -> list[Segment]:
+    return list(Split(str(prefix), ReadOptions(pair="en-de")).segments())
+
+
+def models(precision: str) -> Models:
+    return Models({PREDICTOR: pin(PREDICTOR)}, "en-de", precision)
+
+
+def members(sites: int | str, precision: str) -> list[Estimator]:
+    """With random weights: an untrained adapter is the identity, and would agree wherever it was put."""
+    torch.manual_seed(0)
+    settings, pretrained = build(TrialSettings, MODEL | {"adapters.sites": sites}), models(precision)
+    made = [Estimator(settings, pretrained, TASKS) for _ in range(MEMBERS)]
+    for parameter in (parameter for member in made for parameter in member.parameters()):
+        torch.nn.init.normal_(parameter, std=0.02)
+    return made
+
+
+def largest_difference(ours: list[Outputs], theirs: list[Outputs]) -> float:
+    pairs = zip(ours, theirs, strict=True)
+    return max(np.abs(np.hstack(a[task]) - np.hstack(b[task])).max() for a, b in pairs for task in TASKS)
+
+
+def peak_flops() -> float:
+    square = torch.randn(2048, 2048)
+    return 2 * 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(10))
+
+
+def prediction(data: Path, sites: int | str) -> Rows:
+    segments, baseline = segments_of(data / "dev")[:PREDICTED], Baseline(PREDICTOR)
+    exact = members(sites, "fp32")
+    baseline.outputs(exact[0], segments)  # Warms up.
+    theirs, expected = timed(lambda: [baseline.outputs(member, segments) for member in exact])
+    with FlopCounterMode(display=False) as counter:
+        Features(segments, None).outputs(exact[:1] if sites == "all" else exact)
+    flops = counter.get_total_flops() * (MEMBERS if sites == "all" else 1)
+    for precision in ("fp32", "bf16", "int8") if sites == TOP_LAYER else ("fp32",):
+        ensemble = members(sites, precision)
+        Features(segments[:16], None).outputs(ensemble[:1])
+        ours, found = timed(lambda ensemble=ensemble: Features(segments, None).outputs(ensemble))
+        note = f"logits differ by {(difference := largest_difference(found, expected)):.0e} at most"
+        if precision == "fp32":
+            assert difference < 1e-3, note
+            note += f"; {flops / ours / (peak := peak_flops()):.0%} of the peak of {peak / 1e9:.0f} GFLOPS"
+        work = f"{MEMBERS} members, adapters in {'all layers' if sites == 'all' else 'the top layer'}, {precision}"
+        yield [work, f"{PREDICTED / theirs:.1f}/s", f"{PREDICTED / ours:.1f}/s", f"{theirs / ours:.2f}", note]
+
+
+def search(data: Path) -> Rows:
+    space = MODEL | {"pair": "en-de", "adapters.sites": TOP_LAYER, "train.epochs": 2, "search.trials": 6}
+    space |= {"train.seed": {"randint": [0, 9999]}, "train.learning_rate": 1e-3, "loss.hter": {"loguniform": [1, 10]}}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, ours = Path(scratch), {}
+        small = first_lines(data, folder / "data", train=TRAINED, dev=PREDICTED)
+        for precision in ("fp32", "auto"):
+            (folder / "space.yaml").write_text(yaml.safe_dump(space | {"train.precision": precision}))
+            command = ["search", folder / "space.yaml", "--data", small, "--out", folder / precision]
+            ours[precision] = run(*QE_RAY, *command, env=os.environ | {"QE_RAY_CACHE": f"{folder}/{precision}-cache"})
+        exact, pretrained = Run(str(folder / "fp32")), models("fp32")
+        records, started = exact.records(), time.perf_counter()
+        baseline, train, dev = Baseline(PREDICTOR), segments_of(small / "train"), segments_of(small / "dev")
+        differences = []
+        for record in records:
+            torch.manual_seed((settings := exact.settings(record)).train.seed)
+            epochs = baseline.train(Estimator(settings, pretrained, TASKS), train, dev)
+            pairs = zip(epochs, record.epochs, strict=True)
+            differences += [abs(a[name] - b[name]) for a, b in pairs for name in ("loss", "pearson")]
+        theirs = time.perf_counter() - started
+    note = f"losses and dev Pearson differ by {max(differences):.0e} at most"
+    assert max(differences) < 1e-2, note
+    for precision, seconds in ours.items():
+        work = f"a search of 6 trials x 2 epochs, Ray's start included, {precision}"
+        yield [work, f"{theirs:.0f} s", f"{seconds:.0f} s", f"{theirs / seconds:.2f}", note * (precision == "fp32")]
+
+
+def start(data: Path) -> Rows:
+    theirs = statistics.median(run(sys.executable, "-c", "import torch") for _ in range(5))
+    for name, command in {"`--help`": ["--help"], "`stats` on dev": ["stats", data / "dev"]}.items():
+        ours = statistics.median(run(*QE_RAY, *command) for _ in range(5))
+        yield [f"{name}, against `import torch`", f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.2f}", ""]
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Path], Rows]] = {
+        "top": lambda data: prediction(data, TOP_LAYER),
+        "all": lambda data: prediction(data, "all"),
+        "search": search,
+        "start": start,
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="wmt20 en-de, with .ppe files")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    arguments = parser.parse_args()
+    rows = (row for part in arguments.parts for row in parts[part](arguments.data))
+    print(markdown(["work", "baseline", "qe-ray", "ratio", "checks"], *rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Real Ray nodes on loopback. As a program it hosts them: a line of input adds a node, and the end stops them all."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import psutil
+
+NODE = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 80 * 2**20}
+
+
+class Cluster:
+    """`env` is what a driver needs to join."""
+
+    def __init__(self, storage_env, dashboard_port):
+        from qe_ray.cluster.session import loopback_environment
+
+        # Sockets live under this folder, and their paths are limited to about 100 bytes.
+        self._home = tempfile.TemporaryDirectory(prefix="qe-", dir="/tmp", ignore_cleanup_errors=True)
+        home = Path(self._home.name)
+        self.env = loopback_environment(home) | storage_env
+        # This hides the installed package from the nodes, so our code must reach them through Ray.
+        (home / "hiding" / "qe_ray").mkdir(parents=True)
+        (home / "hiding" / "qe_ray" / "__init__.py").write_text("raise ImportError('qe_ray is not on this node')")
+        paths = {"PYTHONPATH": str(home / "hiding"), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        self.host = psutil.Popen(
+            [sys.executable, __file__, str(dashboard_port)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=home,
+            env=os.environ | self.env | paths | {"RAY_TMPDIR": str(home)},
+        )
+        self.address, self.job_server = self._answer(), f"http://127.0.0.1:{dashboard_port}"
+
+    def _answer(self):
+        return next(line.split()[1] for line in self.host.stdout if line.startswith("ready "))
+
+    def add_node(self):
+        """Its raylet's process."""
+        print(file=self.host.stdin, flush=True)
+        return psutil.Process(int(self._answer()))
+
+    def listed(self, kind):
+        request = urllib.request.Request(
+            f"{self.job_server}/api/v0/{kind}?detail=1&limit=1000",
+            headers={"Authorization": f"Bearer {self.env['RAY_AUTH_TOKEN']}"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return json.load(response)["data"]["result"]["result"]
+
+    def trial_workers(self):
+        actors = self.listed("actors")
+        return [
+            actor
+            for actor in actors
+            if actor["state"] == "ALIVE" and "TrialWorker" in actor["repr_name"] + actor["class_name"]
+        ]
+
+    def stop(self):
+        started = self.host.children(recursive=True)
+        self.host.stdin.close()
+        for process in psutil.wait_procs([self.host, *started], timeout=20)[1]:
+            process.kill()
+        self._home.cleanup()
+
+
+def host(dashboard_port):
+    assert (Path.home() / "ray_bootstrap_config.yaml").exists(), "start this through Cluster, which confines Ray"
+    from ray import cluster_utils
+
+    dashboard = {"include_dashboard": True, "dashboard_host": "127.0.0.1", "dashboard_port": int(dashboard_port)}
+    # A lost node is noticed in seconds, not in half a minute.
+    health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000, "health_check_failure_threshold": 3}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=NODE | dashboard | {"_system_config": health})
+    print("ready", cluster.address, flush=True)
+    for _ in sys.stdin:
+        print("ready", cluster.add_node(**NODE).all_processes["raylet"][0].process.pid, flush=True)
+    for node in cluster.list_all_nodes()[::-1]:
+        node.kill_all_processes(check_alive=False)
+
+
+if __name__ == "__main__":
+    host(*sys.argv[1:])

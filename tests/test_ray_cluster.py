@@ -1,0 +1,144 @@
+"""Two real Ray nodes with logical GPUs, a job server and an S3 server, all on loopback."""
+
+import logging
+import os
+from unittest import mock
+
+import psutil
+import pytest
+from moto.server import ThreadedMotoServer
+from pyarrow import fs
+from support.cluster import Cluster
+from support.common import assert_same_scores, command, rows_of
+from support.processes import Driver, assert_nothing_redone, epochs_of, free_port, kill, on_ray, wait_for
+
+import qe_ray
+from qe_ray.output.predictions import read_predictions
+from qe_ray.storage import Location
+
+# Long enough to be interrupted, since no trial is stopped early.
+LONG = ["--set=train.epochs=30", "--set=search.grace_epochs=99"]
+
+
+@pytest.fixture(scope="module")
+def s3():
+    port = free_port()
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    server.start()
+    keys = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
+    env = keys | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+    with mock.patch.dict(os.environ, env):
+        store = fs.S3FileSystem(
+            endpoint_override=env["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
+        )
+        store.create_dir("bucket")
+        yield env
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    started = Cluster(s3, free_port())
+    try:
+        started.second_node = started.add_node()
+        yield started
+    finally:
+        started.stop()
+
+
+@pytest.fixture
+def search(cluster, space, data):
+    def start(out, *options, verb="search", env=None, **others):
+        arguments = [verb, space, "--data", data, "--out", out, "--address", cluster.address, "--json", *options]
+        return Driver(*arguments, env=cluster.env | (env or {}), **others)
+
+    return start
+
+
+def gpus_by_node(workers):
+    shares = {}
+    for worker in workers:
+        asked = worker["required_resources"]
+        shares.setdefault(worker["node_id"], []).append(max(n for name, n in asked.items() if name.startswith("GPU")))
+    return list(shares.values())
+
+
+def test_a_run_on_s3_takes_a_whole_gpu_on_each_node(cluster, search, data):
+    with search("s3://bucket/run", *LONG, "--set=search.trials=2", verb="run") as driver:
+        workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 2 and found, "two workers")
+        assert gpus_by_node(workers) == [[1], [1]]
+        assert len(driver.finish().json["members"]) == 2
+    stored = read_predictions(Location.of("s3://bucket/run/predictions/test.parquet")).rows
+    assert_same_scores(stored, qe_ray.load("s3://bucket/run/ensemble").predict(rows_of(data / "test")))
+    assert Location.of("s3://bucket/run/submissions/test/wmt21/word.zip").is_file()
+
+
+def test_half_gpus_hold_two_trials_a_node_and_stop_ends_them(cluster, search, tmp_path):
+    with search(
+        tmp_path, "--set=train.epochs=9999", "--set=search.grace_epochs=9999", "--set=resources.gpus=0.5"
+    ) as driver:
+        workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 4 and found, "four workers")
+        assert gpus_by_node(workers) == [[0.5, 0.5], [0.5, 0.5]]
+        assert command("status", tmp_path, "--json").json["live"]
+        assert command("stop", tmp_path).code == 0
+        assert "The same command resumes" in driver.finish().err
+    wait_for(lambda: not cluster.trial_workers(), "the workers to end")
+    assert command("status", tmp_path, "--json").json["trials_left"] == 4
+
+
+def test_a_job_brings_its_code_and_data_and_returns_at_once(cluster, space, own_data):
+    options = ["--out", "s3://bucket/job", "--job-server", cluster.job_server, "--set=search.trials=1"]
+    outcome = on_ray("search", space, "--data", own_data, *options, env=cluster.env)
+    assert outcome.code == 0 and "Submitted the Ray job" in outcome.out, outcome.err
+    own_data.rename(own_data.with_name("gone"))
+
+    def ended():
+        return [
+            job for job in cluster.listed("jobs") if job["submission_id"] and job["status"] in ("SUCCEEDED", "FAILED")
+        ]
+
+    (job,) = wait_for(ended, "the job")
+    assert job["status"] == "SUCCEEDED", job["message"]
+    assert [trial["state"] for trial in command("status", "s3://bucket/job", "--json").json["trials"]] == ["finished"]
+
+
+def test_a_wrong_token_is_named(search, tmp_path):
+    with search(tmp_path, env={"RAY_AUTH_TOKEN": "wrong"}) as driver:
+        outcome = driver.finish()
+    assert outcome.code == 1 and "RAY_AUTH_TOKEN" in outcome.err and "Traceback" not in outcome.err
+
+
+def test_storage_that_a_node_cannot_reach_fails_before_training(search, tmp_path):
+    # The nodes share this file system, but to each process this path is another folder.
+    with search("/proc/self/cwd/run", cwd=tmp_path) as driver:
+        driver.finish().refused("cannot reach", "shared mount")
+    assert not (tmp_path / "run" / "trials").exists()
+
+
+def test_a_node_with_another_version_is_named_before_training(search, tmp_path):
+    (tmp_path / "jieba-99.1.dist-info").mkdir()
+    (tmp_path / "jieba-99.1.dist-info" / "METADATA").write_text("Name: jieba\nVersion: 99.1\n")
+    with search(tmp_path / "run", env={"PYTHONPATH": str(tmp_path)}) as driver:
+        driver.finish().refused("has jieba 0.", "the driver has 99.1")
+
+
+def test_a_trial_that_fits_no_node_says_what_it_waits_for(search, tmp_path):
+    with search(tmp_path, "--set=resources.cpus=64") as driver:
+        assert driver.wait_for(lambda: "Waiting for a node with 64 CPUs" in driver.err, "the message")
+
+
+def test_a_killed_worker_and_a_lost_node_cost_no_finished_epoch(cluster, search, tmp_path):
+    def under_way():
+        now = epochs_of(tmp_path)
+        return len(now) == 2 and all(len(epochs) > 2 for epochs in now.values()) and now
+
+    with search(tmp_path, "--set=train.epochs=120", "--set=search.grace_epochs=999", "--set=search.trials=2") as driver:
+        stage = driver.wait_for(under_way, "both trials")
+        on_second = cluster.second_node.children(recursive=True)
+        workers = [psutil.Process(worker["pid"]) for worker in cluster.trial_workers()]
+        assert len(workers) == 2
+        kill([*workers, cluster.second_node, *on_second])
+        assert [(t["state"], t["epochs"]) for t in driver.finish().json["trials"]] == [("finished", 120)] * 2
+    assert_nothing_redone(stage, epochs_of(tmp_path))
+    cluster.second_node = cluster.add_node()

@@ -1,0 +1,151 @@
+"""`run` and `search` on a private local Ray."""
+
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from local_trials import begin, first_lines, train
+from support import tiny
+from support.common import SHARED, command, lines_of, needs_shared
+from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, wait_for
+
+from qe_ray.data.dataset import SAMPLE
+from qe_ray.training.records import Run
+from qe_ray.training.tensors import read_tensors
+
+NAMESPACE = ["unshare", "-rn"]
+
+
+def has_namespaces():
+    return bool(shutil.which("unshare")) and subprocess.run([*NAMESPACE, "true"], capture_output=True).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def whole(space, data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    watcher = [*NAMESPACE, sys.executable, Path(__file__).parent / "support" / "watch_network.py", folder / "network"]
+    options = ["--data", data, "--out", folder / "run", "--json"]
+    return folder / "run", on_ray("run", space, *options, wrapper=watcher if has_namespaces() else ()).json
+
+
+def test_a_run_ends_in_an_ensemble_submissions_and_a_report(whole, data):
+    run, summary = whole
+    trials = command("status", run, "--json").json["trials"]
+    assert [trial["state"] for trial in trials] == ["finished"] * 4
+    assert len({trial["drawn"]["train.seed"] for trial in trials}) > 1 and len(summary["members"]) == 3
+    for form in ("wmt20", "wmt21"):
+        scores = command("evaluate", run / "submissions" / "test" / form, "--gold", data / "test", "--json").json
+        assert {name: scores[name] for name in summary["tests"]["test"]} == pytest.approx(
+            summary["tests"]["test"], abs=1e-4
+        )
+    assert (run / "submissions" / "test" / "wmt22" / "word.zip").is_file() and (run / "report.html").is_file()
+
+
+def test_a_local_run_connects_to_and_listens_on_loopback_only(whole):
+    if not has_namespaces():
+        pytest.skip("needs `unshare -rn`, for a network namespace")
+    seen = json.loads((whole[0].parent / "network").read_text())
+    if not seen["counter_works"]:
+        pytest.skip("this kernel does not count missing routes")
+    assert seen["attempts"] == 0
+    assert seen["listening"] and set(seen["listening"]) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_a_seed_gives_the_same_trial_inside_and_outside_ray(whole, space, data, tmp_path, request):
+    inside, threads = Run(str(whole[0])), torch.get_num_threads()
+    best = max(inside.records(), key=lambda record: (len(record.epochs), record.id))
+    request.addfinalizer(lambda: torch.set_num_threads(threads))
+    torch.set_num_threads(inside.space.run.resources.cpus)
+    outside, corpus = begin(space, [], data, tmp_path / "run")
+    train(outside, corpus, [best.drawn])
+    torch.testing.assert_close(read_tensors(outside.weights_file(0)), read_tensors(inside.weights_file(best.id)))
+
+
+def test_more_trials_extend_a_finished_search(whole, space, data, tmp_path):
+    run = shutil.copytree(whole[0], tmp_path / "run")
+    trials = on_ray("search", space, "--data", data, "--out", run, "--set", "search.trials=6", "--json").json["trials"]
+    assert [trial["state"] for trial in trials] == ["finished"] * 6
+    assert len({json.dumps(trial["drawn"]) for trial in trials}) == 6
+    assert epochs_of(whole[0]).items() <= epochs_of(run).items()
+
+
+def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tmp_path):
+    run = tmp_path / "run"
+    search = ["search", space, "--data", data, "--out", run, "--json"]
+    search += ["--set=train.epochs=12", "--set=search.grace_epochs=99", "--set=search.trials=10"]
+    stages = []
+    for interruption, epochs in ((signal.SIGINT, 18), (signal.SIGKILL, 50)):
+        with Driver(*search) as driver:
+            driver.wait_for(lambda epochs=epochs: sum(map(len, epochs_of(run).values())) >= epochs, "some epochs")
+            started = driver.descendants()
+            driver.process.send_signal(interruption)
+            outcome = driver.finish()
+        assert outcome.code != 0 and "Traceback" not in outcome.err
+        wait_for(lambda started=started: not any(map(alive, started)), "Ray's processes to end")
+        status = command("status", run, "--json").json
+        assert status["trials_left"] and not status["live"]
+        stages.append(epochs_of(run))
+    assert [(trial["state"], trial["epochs"]) for trial in on_ray(*search).json["trials"]] == [("finished", 12)] * 10
+    for stage in stages:
+        assert_nothing_redone(stage, epochs_of(run))
+
+
+def test_a_diverging_trial_fails_alone(space, data, tmp_path):
+    settings = ["--set=train.learning_rate=[0.01, 1e30]", "--set=search.trials=6", "--set=search.random_trials=6"]
+    trials = on_ray("search", space, "--data", data, "--out", tmp_path, *settings, "--json").json["trials"]
+    assert {(t["drawn"]["train.learning_rate"], t["state"]) for t in trials} == {(0.01, "finished"), (1e30, "failed")}
+
+
+def test_if_all_trials_fail_the_first_cause_is_shown(space, data, tmp_path):
+    # Adapters this wide fit in no machine's memory.
+    settings = ["--set=adapters.neck=1000000000000000", "--set=search.trials=2"]
+    outcome = on_ray("run", space, "--data", data, "--out", tmp_path, *settings)
+    assert outcome.code == 1 and "Traceback" not in outcome.err
+    assert "no trial succeeded" in outcome.err and "allocate memory" in outcome.err.splitlines()[-1]
+
+
+def test_a_raw_table_goes_through_run_and_predict_to_spans(space, predictor_path, tmp_path):
+    columns = (
+        [line.replace(" .", ".").replace(" ,", ",") for line in lines_of(SAMPLE / f"train.{name}")]
+        for name in ("src", "mt", "pe")
+    )
+    rows = list(zip(*columns, strict=True))
+    for name, table in (
+        ("edits", [("Source", "MT", "Post-edit"), *rows]),
+        ("new", [("source", "mt"), *(r[:2] for r in rows[:9])]),
+    ):
+        with (tmp_path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file).writerows(table)
+    settings = [
+        f"--set=pseudo_pe_model={tiny.FAIRSEQ}",
+        f"--set=aligner={predictor_path('xlmr')}",
+        "--set=search.trials=1",
+    ]
+    summary = on_ray(
+        "run", space, "--data", "edits.csv", "--raw", "--out", "run", *settings, "--json", cwd=tmp_path
+    ).json
+    assert {"pearson", "mcc_target", "mcc_source"} <= summary["dev"].keys()
+    shown = on_ray("predict", "run/ensemble", "new.csv", "--raw", "--out", "new.jsonl", "--show", cwd=tmp_path)
+    assert shown.code == 0 and rows[0][0] in shown.out and "[" in shown.out
+    predicted = list(map(json.loads, lines_of(tmp_path / "new.jsonl")))
+    spans = [(row["mt"], span) for row in predicted for span in row["spans"]]
+    assert [row["mt"] for row in predicted] == [row[1] for row in rows[:9]]
+    assert spans and all(mt[span["start"] : span["end"]] == span["text"] for mt, span in spans)
+
+
+@needs_shared
+@pytest.mark.parametrize(("preset", "checkpoint"), [("en-de", "fairseq-post-norm-joined"), ("en-zh", "thumt-pre-norm")])
+def test_the_papers_presets_finish_on_real_data_with_a_checkpoint_file(preset, checkpoint, tmp_path):
+    data = first_lines(SHARED / "wmt20" / preset, tmp_path / "data", train=48, dev=24, test20=8)
+    for split in ("train", "dev", "test20") if preset == "en-zh" else ():
+        shutil.copy(data / f"{split}.mt", data / f"{split}.ppe")
+    settings = [f"--set=predictor={tiny.CHECKPOINTS[checkpoint]}", "--set=search.trials=2", "--set=train.epochs=2"]
+    summary = on_ray("run", preset, "--data", data, "--out", tmp_path / "run", *settings, "--json").json
+    assert len(summary["members"]) == 2
+    assert len(lines_of(tmp_path / "run" / "submissions" / "test20" / "wmt20" / "word" / "predictions_mt.txt")) == 8
