@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -24,8 +25,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from qe_ray.config.settings import TASKS, TrialSettings, build
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
+from qe_ray.model import hardware
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.features import Features, Models, Outputs
+from qe_ray.model.predictors.layers import Dense
 from qe_ray.model.predictors.sources import pin
 from qe_ray.training.records import Run
 
@@ -70,28 +73,45 @@ def largest_difference(ours: list[Outputs], theirs: list[Outputs]) -> float:
 
 
 def peak_flops() -> float:
+    """Of a large fp32 product, by whichever library is faster here."""
     square = torch.randn(2048, 2048)
-    return 2 * 2048**3 / min(timed(lambda: square @ square)[0] for _ in range(10))
+    products = [lambda: square @ square, torch.no_grad()(lambda: Dense(square, None)(square))]
+    return 2 * 2048**3 / min(timed(product)[0] for product in products * 10)
 
 
 def prediction(data: Path, sites: int | str) -> Rows:
     segments, baseline = segments_of(data / "dev")[:PREDICTED], Baseline(PREDICTOR)
-    exact = members(sites, "fp32")
+    exact, work = (
+        members(sites, "fp32"),
+        f"{MEMBERS} members, adapters in {'all layers' if sites == 'all' else 'the top layer'}",
+    )
     baseline.outputs(exact[0], segments)  # Warms up.
     theirs, expected = timed(lambda: [baseline.outputs(member, segments) for member in exact])
-    with FlopCounterMode(display=False) as counter:
-        Features(segments, None).outputs(exact[:1] if sites == "all" else exact)
-    flops = counter.get_total_flops() * (MEMBERS if sites == "all" else 1)
-    for precision in ("fp32", "bf16", "int8") if sites == TOP_LAYER else ("fp32",):
-        ensemble = members(sites, precision)
+
+    def row(name: str, ensemble: list[Estimator], tolerance: float, flops: float = 0) -> list[str]:
         Features(segments[:16], None).outputs(ensemble[:1])
-        ours, found = timed(lambda ensemble=ensemble: Features(segments, None).outputs(ensemble))
-        note = f"logits differ by {(difference := largest_difference(found, expected)):.0e} at most"
-        if precision == "fp32":
-            assert difference < 1e-3, note
+        ours, found = timed(lambda: Features(segments, None).outputs(ensemble))
+        note = f"outputs within {(difference := largest_difference(found, expected)):.0e}"
+        assert difference < tolerance, note
+        if flops:
             note += f"; {flops / ours / (peak := peak_flops()):.0%} of the peak of {peak / 1e9:.0f} GFLOPS"
-        work = f"{MEMBERS} members, adapters in {'all layers' if sites == 'all' else 'the top layer'}, {precision}"
-        yield [work, f"{PREDICTED / theirs:.1f}/s", f"{PREDICTED / ours:.1f}/s", f"{theirs / ours:.2f}", note]
+        return [
+            f"{work}, {name}",
+            f"{PREDICTED / theirs:.1f}/s",
+            f"{PREDICTED / ours:.1f}/s",
+            f"{theirs / ours:.2f}",
+            note,
+        ]
+
+    faster_library = hardware.onednn_is_faster()
+    with mock.patch.object(hardware, "onednn_is_faster", return_value=False):
+        with FlopCounterMode(display=False) as counter:
+            Features(segments, None).outputs(exact[:1] if sites == "all" else exact)
+        like_for_like = [row("fp32 through the baseline's MKL", exact, 1e-3)] if faster_library else []
+    yield row("fp32", exact, 1e-3, counter.get_total_flops() * (MEMBERS if sites == "all" else 1))
+    yield from like_for_like
+    for precision in ("bf16", "int8") if sites == TOP_LAYER else ():
+        yield row(precision, members(sites, precision), 1.0)
 
 
 def search(data: Path) -> Rows:

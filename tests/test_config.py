@@ -1,9 +1,13 @@
 import json
 import re
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+import yaml
+from typer.main import get_command
 
+from qe_ray.cli import app
 from qe_ray.config.files import load_space, preset_names
 from qe_ray.config.settings import RunSettings, TrialSettings, setting_types
 from qe_ray.config.space import Space
@@ -59,3 +63,11 @@ def test_the_manual_lists_every_setting():
     assert setting_types(TrialSettings).keys() | setting_types(RunSettings).keys() <= set(
         re.findall(r"`([\w.]+)`", manual)
     )
+
+
+def test_the_kuberay_example_gives_a_command_that_we_take():
+    example = yaml.safe_load((Path(__file__).parents[1] / "docs" / "rayjob.yaml").read_text())["spec"]
+    _, verb, *arguments = example["entrypoint"].split()
+    given = get_command(app).commands[verb].make_context(verb, arguments).params
+    assert given["address"] == "auto" and load_space(given["space"]).run.pair == "en-de"
+    assert example["rayClusterSpec"]["rayVersion"] == metadata.version("ray")

@@ -120,6 +120,8 @@ def _join(stack: ExitStack, address: str, worker: Mapping[str, str]) -> None:
 @contextmanager
 def connect(address: str | None) -> Iterator[None]:
     os.environ.update(_DRIVER)
+    # Ray's core logs a false alarm about restarting Ray Data's actors, as an error, on the user's terminal.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     worker = _WORKER | {name: os.environ[name] for name in _SETTINGS_FOR_WORKERS if name in os.environ}
     with ExitStack() as stack:
         if address:

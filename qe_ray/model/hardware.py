@@ -15,6 +15,14 @@ def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@cache
+def onednn_is_faster() -> bool:
+    """torch multiplies fp32 with MKL, which leaves AVX-512 unused on AMD's CPUs and so runs at half their speed."""
+    capabilities = torch.cpu.get_capabilities()
+    amd = "AMD" in capabilities.get("cpu_name", "") and capabilities.get("avx512_f")
+    return bool(amd and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
+
+
 def resolve_precision(precision: str, training: bool) -> str:
     """`auto` is bf16 where the hardware has it, except for predicting on a CPU.
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qe_ray.model import hardware
 from qe_ray.model.packing import Packing
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -47,10 +48,14 @@ class Dense(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows, x = len(x), x.to(self.dtype)
         weight, bias = self.weight.to(self.dtype), None if self.bias is None else self.bias.to(self.dtype)
-        if x.is_cpu and self.dtype == torch.bfloat16 and rows % _ROW_STEP:
-            # oneDNN compiles and keeps a bf16 kernel for every shape. Rounding the row count leaves it only a few.
-            return F.linear(F.pad(x, (0, 0, 0, -rows % _ROW_STEP)), weight, bias)[:rows]
-        return F.linear(x, weight, bias)
+        # This operator has no gradient.
+        direct = self.dtype == torch.float32 and not torch.is_grad_enabled() and rows and hardware.onednn_is_faster()
+        if not x.is_cpu or not (direct or self.dtype == torch.bfloat16):
+            return F.linear(x, weight, bias)
+        # oneDNN compiles and keeps a kernel for every shape. Rounding the row count leaves it only a few.
+        x = F.pad(x, (0, 0, 0, -rows % _ROW_STEP)) if rows % _ROW_STEP else x
+        y = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "") if direct else F.linear(x, weight, bias)
+        return y if len(y) == rows else y[:rows]
 
 
 class Int8Dense(Dense):
