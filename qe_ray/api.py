@@ -66,5 +66,6 @@ def load(
 ) -> QualityEstimator:
     """Opens a stored ensemble. `predictor` says where local predictors have moved to."""
     folder = Location.of(path)
-    moved = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
-    return QualityEstimator(Ensemble(folder, read_manifest(folder).with_moved(list(map(os.fspath, moved))), precision))
+    paths = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
+    moved = [os.fspath(one) for one in paths]
+    return QualityEstimator(Ensemble(folder, read_manifest(folder).with_moved(moved), precision))

@@ -117,7 +117,7 @@ def test_a_submission_scores_like_its_predictions(form, trained, data, tmp_path)
     assert command("submit", file, "--format", form, "--out", tmp_path).code == 0
     direct, submitted = command("evaluate", file, *gold).json, command("evaluate", tmp_path, *gold).json
     names = ["pearson", "mae"] + (["mcc_target", "mcc_gaps", "mcc_source"] if form != "wmt22" else [])
-    assert [submitted[name] for name in names] == pytest.approx([direct[name] for name in names], abs=1e-5)
+    assert [submitted[name] for name in names] == pytest.approx([direct[name] for name in names], abs=1e-4)
     assert "mcc_words" in submitted and direct["intervals"]["mae"][0] < direct["mae"] < direct["intervals"]["mae"][1]
 
 

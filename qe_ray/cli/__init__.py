@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,12 +13,13 @@ from qe_ray.cli import data, predicting, scoring, searching
 from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, commands in {
+_PANELS: dict[str, list[Callable[..., None]]] = {
     "Train": [searching.run, searching.search, searching.select, searching.status, searching.stop, searching.report],
     "Predict": [predicting.predict, predicting.submit],
     "Score": [scoring.evaluate, scoring.compare, scoring.mt_metrics],
     "Prepare data": [data.fetch, data.stats, data.label, data.pseudo_pe],
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 

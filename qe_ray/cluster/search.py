@@ -33,9 +33,10 @@ def _distribution(entry: Range) -> BaseDistribution:
     if entry.kind == "choice":
         # By position, since a choice may be a whole group of settings.
         return CategoricalDistribution(range(len(entry.values)))
+    low, high = entry.values
     if entry.kind == "randint":
-        return IntDistribution(*entry.values)
-    return FloatDistribution(*entry.values, log=entry.kind == "loguniform")
+        return IntDistribution(low, high)
+    return FloatDistribution(low, high, log=entry.kind == "loguniform")
 
 
 class _Searcher(OptunaSearch):

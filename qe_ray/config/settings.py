@@ -151,10 +151,11 @@ class RunSettings:
 @cache
 def setting_types(group: Any) -> dict[str, Any]:
     """The type of each dotted key."""
-    types = {}
+    types: dict[str, Any] = {}
     for entry in fields(group):
         if is_dataclass(entry.type):
-            types |= {f"{entry.name}.{key}": kind for key, kind in setting_types(entry.type).items()}
+            inner: Any = entry.type
+            types |= {f"{entry.name}.{key}": kind for key, kind in setting_types(inner).items()}
         else:
             types[entry.name] = entry.type
     return types
@@ -203,7 +204,7 @@ def build(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
 
 
 def dotted(settings: Any) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in asdict(settings).items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat

@@ -76,8 +76,8 @@ class EditRates:
                 _add(totals, table, key, label)
                 _add(fold, table, key, label)
         for counts in (totals, *folds):
-            for table in counts.values():
-                table[_EVERYTHING] = [sum(entry[at] for entry in table.values()) for at in (0, 1)]
+            for entries in counts.values():
+                entries[_EVERYTHING] = [sum(entry[at] for entry in entries.values()) for at in (0, 1)]
         return cls(totals, folds)
 
     def columns(self, segment: Segment, out_of_fold: bool) -> dict[str, list[list[float]]]:

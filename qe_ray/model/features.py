@@ -115,8 +115,9 @@ class Features:
         if (key := (settings.evidence, post_edit)) not in self._evidence:
             self._evidence[key] = [evidence(s, *key, self._rates, self._training) for s in self.segments]
         src, mt = zip(*(self._evidence[key][index] for index in indices), strict=True)
-        packings = (Packing([len(rows) for rows in side]) for side in (src, mt))
-        return Inputs(batch, *packings, *(torch.from_numpy(np.concatenate(side)).to(device()) for side in (src, mt)))
+        src_packing, mt_packing = (Packing([len(rows) for rows in side]) for side in (src, mt))
+        joined = (torch.from_numpy(np.concatenate(side)).to(device()) for side in (src, mt))
+        return Inputs(batch, src_packing, mt_packing, *joined)
 
     @torch.no_grad()
     def outputs(self, estimators: Sequence["Estimator"]) -> list[Outputs]:

@@ -63,7 +63,8 @@ class Picker:
     """The positions that the heads read, and how they pool into words."""
 
     def __init__(self, spans: Sequence[Sequence[tuple[int, int]]], lengths: Sequence[int], pooling: str) -> None:
-        rows, sizes, counts = [], [], []
+        rows: list[int] = []
+        sizes, counts = [], []
         for words, start in zip(spans, itertools.accumulate(lengths, initial=0), strict=False):
             before = len(rows)
             for first, end in words:

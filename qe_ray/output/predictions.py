@@ -158,7 +158,8 @@ def _prediction(row: dict[str, Any], from_csv: bool) -> Prediction:
             given[name] = tag_names(parse_tags(name, given[name], expected, f"its words need, in {name},"))
     if given.get("spans"):
         given["spans"] = [Span(**span) for span in given["spans"]]
-    return Prediction(**{"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt})
+    values: dict[str, Any] = {"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt}
+    return Prediction(**values)
 
 
 def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predictions:

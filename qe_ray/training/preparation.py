@@ -108,7 +108,8 @@ def _digests(segments: Sequence[Segment]) -> dict[str, str]:
         "mt": [s.mt_tokens for s in segments],
         "pe": [s.post_edit for s in segments],
         "ppe": [s.pseudo_pes for s in segments],
-    } | {f"{task} labels": rows for task, rows in gold_labels(segments).items()}
+    }
+    columns |= {f"{task} labels": rows for task, rows in gold_labels(segments).items()}
     return {name: hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16] for name, rows in columns.items()}
 
 

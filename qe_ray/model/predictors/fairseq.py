@@ -48,7 +48,7 @@ def _settings(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 
 def _modern_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    renamed = {}
+    renamed: dict[str, Tensor] = {}
     for name, tensor in tensors.items():
         name = name.replace("layer_norms.0", "self_attn_layer_norm").replace("layer_norms.1", "final_layer_norm")
         if fused := re.fullmatch(r"(.*_attn)\.in_proj_(weight|bias)", name):

@@ -70,6 +70,7 @@ def file_for(folder: Path, language: str, other: str, patterns: Sequence[str]) -
 
 def splitter_beside(checkpoint: Path, tokens: Sequence[str], language: str, other: str) -> Splitter:
     """The dictionary's own marks say which kind of subwords it holds."""
+    read: Callable[[Path], Splitter]
     if any(token.endswith(CONTINUES) for token in tokens):
         read, patterns = bpe, ["*code*", "bpe.*", "*.bpe", "merges.txt"]
     elif any(token.startswith(WORD_START) for token in tokens):
