@@ -72,7 +72,15 @@ def prepare_client() -> None:
 def _init(**options: Any) -> None:
     import ray
 
-    ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    # Ray's core announces its log level straight to the terminal, below Python. Failures still come as exceptions.
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
 
 
 def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
