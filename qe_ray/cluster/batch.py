@@ -122,7 +122,7 @@ def map_chunks(
     results = ray.data.from_items(list(range(len(spool))), override_num_blocks=len(spool)).map_batches(
         _Actor,
         fn_constructor_args=(start, cpus, spool.folder, ray.get_runtime_context().get_node_id()),
-        batch_size=None,
+        batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
             size=actors, max_tasks_in_flight_per_actor=1 if len(spool) < 8 * actors else 2

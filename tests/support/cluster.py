@@ -54,12 +54,7 @@ class Cluster:
             return json.load(response)["data"]["result"]["result"]
 
     def trial_workers(self):
-        actors = self.listed("actors")
-        return [
-            actor
-            for actor in actors
-            if actor["state"] == "ALIVE" and "TrialWorker" in actor["repr_name"] + actor["class_name"]
-        ]
+        return [a for a in self.listed("actors") if a["state"] == "ALIVE" and "Trainable" in a["class_name"]]
 
     def stop(self):
         started = self.host.children(recursive=True)

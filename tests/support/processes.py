@@ -13,7 +13,7 @@ import psutil
 from qe_ray.training.records import Run
 from support.common import Outcome
 
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 240
 
 
 def wait_for(find, what):
