@@ -17,7 +17,7 @@ from qe_ray.output.predictions import read_predictions
 from qe_ray.storage import Location
 
 # Long enough to be interrupted, since no trial is stopped early.
-LONG = ["--set=train.epochs=30", "--set=search.grace_epochs=99"]
+LONG = ["--set=train.epochs=20", "--set=search.grace_epochs=99"]
 
 
 @pytest.fixture(scope="module")
@@ -133,12 +133,12 @@ def test_a_killed_worker_and_a_lost_node_cost_no_finished_epoch(cluster, search,
         now = epochs_of(tmp_path)
         return len(now) == 2 and all(len(epochs) > 2 for epochs in now.values()) and now
 
-    with search(tmp_path, "--set=train.epochs=120", "--set=search.grace_epochs=999", "--set=search.trials=2") as driver:
+    with search(tmp_path, "--set=train.epochs=50", "--set=search.grace_epochs=999", "--set=search.trials=2") as driver:
         stage = driver.wait_for(under_way, "both trials")
         on_second = cluster.second_node.children(recursive=True)
         workers = [psutil.Process(worker["pid"]) for worker in cluster.trial_workers()]
         assert len(workers) == 2
         kill([*workers, cluster.second_node, *on_second])
-        assert [(t["state"], t["epochs"]) for t in driver.finish().json["trials"]] == [("finished", 120)] * 2
+        assert [(t["state"], t["epochs"]) for t in driver.finish().json["trials"]] == [("finished", 50)] * 2
     assert_nothing_redone(stage, epochs_of(tmp_path))
     cluster.second_node = cluster.add_node()

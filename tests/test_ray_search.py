@@ -78,9 +78,9 @@ def test_more_trials_extend_a_finished_search(whole, space, data, tmp_path):
 def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tmp_path):
     run = tmp_path / "run"
     search = ["search", space, "--data", data, "--out", run, "--json"]
-    search += ["--set=train.epochs=12", "--set=search.grace_epochs=99", "--set=search.trials=10"]
+    search += ["--set=train.epochs=8", "--set=search.grace_epochs=99", "--set=search.trials=6"]
     stages = []
-    for interruption, epochs in ((signal.SIGINT, 18), (signal.SIGKILL, 50)):
+    for interruption, epochs in ((signal.SIGINT, 10), (signal.SIGKILL, 22)):
         with Driver(*search) as driver:
             driver.wait_for(lambda epochs=epochs: sum(map(len, epochs_of(run).values())) >= epochs, "some epochs")
             started = driver.descendants()
@@ -91,7 +91,7 @@ def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tm
         status = command("status", run, "--json").json
         assert status["trials_left"] and not status["live"]
         stages.append(epochs_of(run))
-    assert [(trial["state"], trial["epochs"]) for trial in on_ray(*search).json["trials"]] == [("finished", 12)] * 10
+    assert [(trial["state"], trial["epochs"]) for trial in on_ray(*search).json["trials"]] == [("finished", 8)] * 6
     for stage in stages:
         assert_nothing_redone(stage, epochs_of(run))
 

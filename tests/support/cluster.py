@@ -59,7 +59,7 @@ class Cluster:
     def stop(self):
         started = self.host.children(recursive=True)
         self.host.stdin.close()
-        for process in psutil.wait_procs([self.host, *started], timeout=20)[1]:
+        for process in psutil.wait_procs([self.host, *started], timeout=5)[1]:
             process.kill()
         self._home.cleanup()
 
@@ -73,8 +73,10 @@ def host(dashboard_port):
     health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000, "health_check_failure_threshold": 3}
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=NODE | dashboard | {"_system_config": health})
     print("ready", cluster.address, flush=True)
-    for _ in sys.stdin:
-        print("ready", cluster.add_node(**NODE).all_processes["raylet"][0].process.pid, flush=True)
+    for number, _ in enumerate(sys.stdin):
+        # In one folder, a node would unpack a job's files over those that another node is using.
+        node = cluster.add_node(**NODE, runtime_env_dir_name=f"runtime-{number}")
+        print("ready", node.all_processes["raylet"][0].process.pid, flush=True)
     for node in cluster.list_all_nodes()[::-1]:
         node.kill_all_processes(check_alive=False)
 
