@@ -11,14 +11,14 @@ _LOG_SECONDS = 10
 
 class StatusLine:
     def __init__(self) -> None:
-        self._started, self._shown = time.monotonic(), -float("inf")
+        self._started, self._shown, self._text = time.monotonic(), -float("inf"), ""
 
     def show(self, text: str, last: bool = False) -> None:
         if sys.stderr.isatty():
             print(f"\r\x1b[K{text}", end="\n" if last else "", file=sys.stderr, flush=True)
-        elif last or time.monotonic() - self._shown >= _LOG_SECONDS:
+        elif text != self._text and (last or time.monotonic() - self._shown >= _LOG_SECONDS):
             print(text, file=sys.stderr, flush=True)
-            self._shown = time.monotonic()
+            self._shown, self._text = time.monotonic(), text
 
     def count(self, verb: str, done: int, total: int) -> None:
         left = (time.monotonic() - self._started) * (total - done) / done
@@ -36,8 +36,9 @@ def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slot
     text += f", {len(records) - len(ended)} running"
     if scores := [record.score for record in records if record.score is not None]:
         text += f"; best {max(scores):.4f}"
-        if len(ended) < trials:
-            seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)
+        # Each worker's first epoch also builds the trunk, which takes many times as long.
+        seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)[: -min(slots, trials)]
+        if seconds and len(ended) < trials:
             typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs
             to_come = typical * (trials - len(ended)) - sum(len(r.epochs) for r in records if r.state == "running")
             text += f"; {time_left(max(1, to_come) * seconds[len(seconds) // 2] / min(slots, trials - len(ended)))}"
