@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` starts at once."""
 
+import io
 import logging
 import os
 import sys
@@ -45,6 +46,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("qe_ray")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)

@@ -82,6 +82,7 @@ def pseudo_pe(
     pair: Annotated[str, Option(help="The languages, such as en-de.")],
     model: Annotated[str, Option(metavar="NAME", help="A translation model: a hub name, a folder or a .pt file.")],
     out: Annotated[str, Option(metavar="FILE", help="Such as data/dev.ppe.")],
+    exact: Annotated[bool, Option("--exact", help="Translate as `predict` does, never with CTranslate2.")] = False,
     raw: options.Raw = False,
     encoding: options.Encoding = "utf-8",
     columns: options.Columns = None,
@@ -101,5 +102,5 @@ def pseudo_pe(
     pool.check()
     from qe_ray.cluster.pseudo_pe_job import write_pseudo_pes
 
-    write_pseudo_pes(sentences, model, Location.of(out), pool)
+    write_pseudo_pes(sentences, model, Location.of(out), pool, exact)
     print(Location.of(out))

@@ -36,7 +36,7 @@ def print_table(rows: Sequence[Sequence[Any]]) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, ensure_ascii=False, allow_nan=False))
+    print(json.dumps(value, allow_nan=False))
 
 
 def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:

@@ -32,7 +32,7 @@ def _add_pseudo_pes(prepared: Prepared, pool: Pool) -> None:
         assert model is not None
         segments = [segment for segment in prepared.parts[name].segments if not segment.error]
         models = Models.of(run.manifest, resolve_precision("auto", training=False))
-        job = PseudoPeJob(models, model, segments, run.folder / "pseudo_pe")
+        job = PseudoPeJob(models, model, segments, run.folder / "pseudo_pe", exact=True)
         if not job.finished:
             log.info(f"{name}: making pseudo-PEs with {model}")
             job.run(pool)

@@ -75,7 +75,7 @@ def _init(**options: Any) -> None:
     # Ray's core announces its log level straight to the terminal, below Python. Failures still come as exceptions.
     terminal = os.dup(2)
     try:
-        with open(os.devnull, "w") as nowhere:
+        with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
     finally:

@@ -8,7 +8,7 @@ from qe_ray.model.hardware import device
 from qe_ray.model.inputs import append_words
 from qe_ray.model.packing import Packing, batches_by_length, inference_positions
 from qe_ray.model.predictors.base import Predictor
-from qe_ray.model.predictors.layers import Frame, Memory
+from qe_ray.model.predictors.layers import Frame, KeysValues, Memory
 
 _LONGEST_LOOP = 12
 _CANDIDATES = 4
@@ -18,6 +18,14 @@ def source_ids(predictor: Predictor, words: Sequence[str]) -> list[int]:
     ids = list(predictor.encoder_start)
     append_words(ids, words, predictor.source)
     return ids + predictor.source_end
+
+
+def most_steps(predictor: Predictor, source: Sequence[int]) -> int:
+    return min(predictor.max_length, 3 * len(source) + 10)
+
+
+def running_text(predictor: Predictor, ids: list[int]) -> str:
+    return " ".join(predictor.target.text(ids).split())
 
 
 def ends_in_loop(ids: Sequence[int]) -> bool:
@@ -33,18 +41,22 @@ def _keep_rows(frame: Frame, rows: list[int]) -> Frame:
     """Finished sentences leave the batch."""
     assert frame.memory is not None and frame.past is not None
     packing = Packing([frame.memory.packing.lengths[row] for row in rows])
-    projected = {
-        layer: (keys[rows, :, : packing.longest], values[rows, :, : packing.longest])
-        for layer, (keys, values) in frame.memory.projected.items()
-    }
-    past = {layer: (keys[rows], values[rows]) for layer, (keys, values) in frame.past.items()}
+    index = torch.tensor(rows, device=device())
+
+    def kept(cache: KeysValues, length: int | None) -> KeysValues:
+        return {
+            layer: (keys[:, :, :length].index_select(0, index), values[:, :, :length].index_select(0, index))
+            for layer, (keys, values) in cache.items()
+        }
+
+    projected, past = kept(frame.memory.projected, packing.longest), kept(frame.past, None)
     return Frame(Packing([1] * len(rows)), memory=Memory(frame.memory.states, packing, projected), past=past)
 
 
 def _decode(predictor: Predictor, sources: list[list[int]]) -> list[list[int]]:
     decoder, end, offset = predictor.network.top, predictor.target_end, predictor.target.offset
     outputs = [list(predictor.decoder_start) for _ in sources]
-    limits = [min(predictor.max_length, 3 * len(source) + 10) for source in sources]
+    limits = [most_steps(predictor, source) for source in sources]
     banned = [token - offset for token in predictor.target.special - {end}]
     frame = Frame(Packing([1] * len(sources)), memory=predictor.network.encoder.encode(sources), past={})
     active = list(range(len(sources)))
@@ -76,8 +88,8 @@ def translate(predictor: Predictor, sentences: Sequence[Sequence[str]]) -> list[
     sources = [source_ids(predictor, words) for words in sentences]
     texts = [""] * len(sources)
     # A step handles one position a sentence, so batches can be wider than when reading.
-    for batch in batches_by_length([len(source) for source in sources], 2 * inference_positions()):
+    for batch in batches_by_length([len(source) for source in sources], 4 * inference_positions()):
         for index, output in zip(batch, _decode(predictor, [sources[index] for index in batch]), strict=True):
             if sentences[index]:
-                texts[index] = " ".join(predictor.target.text(output[len(predictor.decoder_start) :]).split())
+                texts[index] = running_text(predictor, output[len(predictor.decoder_start) :])
     return texts

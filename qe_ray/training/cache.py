@@ -28,8 +28,8 @@ DEFAULT_CAP_GB = 20.0
 _VERSION = 1
 
 
-def folder() -> Path:
-    return Path(os.environ.get("QE_RAY_CACHE") or Path.home() / ".cache" / "qe-ray").absolute() / "trunks"
+def folder(kind: str = "trunks") -> Path:
+    return Path(os.environ.get("QE_RAY_CACHE") or Path.home() / ".cache" / "qe-ray").absolute() / kind
 
 
 def cap_bytes() -> float:

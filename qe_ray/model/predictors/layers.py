@@ -53,7 +53,8 @@ class Dense(nn.Module):
         if not x.is_cpu or not (direct or self.dtype == torch.bfloat16):
             return F.linear(x, weight, bias)
         # oneDNN compiles and keeps a kernel for every shape. Rounding the row count leaves it only a few.
-        x = F.pad(x, (0, 0, 0, -rows % _ROW_STEP)) if rows % _ROW_STEP else x
+        spare = -rows % min(_ROW_STEP, 1 << (rows - 1).bit_length())
+        x = F.pad(x, (0, 0, 0, spare)) if spare else x
         y = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "") if direct else F.linear(x, weight, bias)
         return y if len(y) == rows else y[:rows]
 
