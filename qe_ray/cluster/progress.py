@@ -26,7 +26,7 @@ class StatusLine:
 
 
 def time_left(seconds: float) -> str:
-    return f"about {seconds:.0f} s left" if seconds < 100 else f"about {seconds / 60:.0f} min left"
+    return f"about {max(1, seconds):.0f} s left" if seconds < 100 else f"about {seconds / 60:.0f} min left"
 
 
 def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slots: int) -> str:

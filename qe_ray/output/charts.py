@@ -19,8 +19,8 @@ _MEMBER, _OTHER = "#0b6e99", "#aab4bd"
 _BINS = 10
 
 
-def _axes(x: str, y: str, width: float = 4.4) -> Axes:
-    axes = Figure(figsize=(width, 2.8), layout="constrained").subplots()
+def _axes(x: str, y: str, inches: tuple[float, float] = (6.2, 2.8)) -> Axes:
+    axes = Figure(figsize=inches, layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
@@ -52,11 +52,8 @@ def setting_effects(run: Run, records: Sequence[TrialRecord], members: Sequence[
     keys = ["adapters.neck", *(f"loss.{task}" for task in TASKS), *run.space.ranges]
     images = {}
     for key in dict.fromkeys(key for key in keys if key in settings[0] and key != "train.seed"):
-        axes, values, searched = (
-            _axes(key, "dev score", 3.0),
-            [trial[key] for trial in settings],
-            run.space.ranges.get(key),
-        )
+        axes, searched = _axes("", "dev score", (2.3, 2.0)), run.space.ranges.get(key)
+        values = [trial[key] for trial in settings]
         if searched is None or searched.kind == "choice":
             levels = list(dict.fromkeys(searched.values if searched else values))
             values = [levels.index(value) for value in values]
@@ -67,6 +64,7 @@ def setting_effects(run: Run, records: Sequence[TrialRecord], members: Sequence[
             axes.minorticks_off()
             ticks = np.geomspace(searched.values[0], searched.values[1], 3)
             axes.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
+            axes.set_xlim(ticks[0] / 1.1, ticks[-1] * 1.1)
         axes.scatter(values, [record.score or 0 for record in records], c=_colours(records, members), s=22)
         images[key] = _image(axes)
     return images
