@@ -2,6 +2,9 @@
 
 import hashlib
 import io
+import os
+import subprocess
+import sys
 import tarfile
 import threading
 from functools import partial
@@ -89,3 +92,11 @@ def test_fetch_follows_no_path_or_link_in_an_archive(mirror, tmp_path, monkeypat
     monkeypatch.setattr(fetch, "_archives", lambda *_: {"dev": entry})
     assert mirror(archive.getvalue()).code == 0
     assert [str(file.relative_to(tmp_path)) for file in tmp_path.rglob("dev.*")] == ["out/dev.src"]
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped(tmp_path):
+    write_split(tmp_path / "one", mt=["桥"], pe=["河"])
+    options = ["--hyp", tmp_path / "one.mt", "--ref", tmp_path / "one.pe", "--explain"]
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = subprocess.run([sys.executable, "-m", "qe_ray", "mt-metrics", *options], env=env, capture_output=True)
+    assert shown.returncode == 0 and b"\\u6865" in shown.stdout, shown.stderr

@@ -45,6 +45,18 @@ def test_predictions_read_back_as_written(suffix, tmp_path):
     assert (found.rows, found.about) == (ROWS, ABOUT)
 
 
+def test_a_retyped_header_loses_no_column(tmp_path):
+    file = written(tmp_path / "p.csv")
+    edit_line(file, 1, lines_of(file)[0].replace("_", " ").title())
+    assert read_predictions(Location.of(file)).rows == ROWS
+
+
+@pytest.mark.parametrize("column", ["hter", "src_tags"])
+def test_one_emptied_cell_does_not_drop_its_whole_task(column, tmp_path):
+    file = written(tmp_path / "p.csv", [replace(ROWS[0], **{column: None}), ROWS[1]])
+    command("submit", file, "--format", "wmt20", "--out", tmp_path / "out").refused(f"line 2: {column} is empty")
+
+
 def test_carried_columns_keep_their_text_and_no_cell_is_a_formula(tmp_path):
     others = [{"id": "007", "@note": "=1+1"}, {"id": "8", "@note": " -2"}]
     carried = CarriedColumns(["id", "@note"], None)

@@ -22,7 +22,7 @@ _ALIASES = {
 }
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
@@ -40,7 +40,7 @@ def parse_mapping(options: Sequence[str]) -> dict[str, str]:
     for option in options:
         for pair in re.split(r",(?=[^,=]*=)", option):
             name, found, column = pair.partition("=")
-            name = _ALIASES.get(_plain(name), _plain(name))
+            name = _ALIASES.get(plain_name(name), plain_name(name))
             if not found or not _is_field(name):
                 fields = ", ".join(("src", "mt", "ppe", *LABEL_FIELDS))
                 raise InputError(f"--columns {pair}: expected FIELD=COLUMN, with FIELD one of {fields}")
@@ -50,10 +50,10 @@ def parse_mapping(options: Sequence[str]) -> dict[str, str]:
 
 def candidates(header: Sequence[str], mapping: Mapping[str, str]) -> dict[str, list[str]]:
     """For each field, the columns that could be it."""
-    chosen = {_plain(column): name for name, column in mapping.items()}
+    chosen = {plain_name(column): name for name, column in mapping.items()}
     found: dict[str, list[str]] = {}
     for column in header:
-        plain = _plain(column)
+        plain = plain_name(column)
         name = _ALIASES.get(plain, plain)
         if plain in chosen:
             found.setdefault(chosen[plain], []).append(column)

@@ -12,6 +12,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from qe_ray.data.columns import plain_name
 from qe_ray.data.lines import DEFAULT_ENCODING
 from qe_ray.data.segment import CellError, parse_number, parse_tags, tag_names
 from qe_ray.data.tables import open_table
@@ -86,9 +87,8 @@ class CarriedColumns:
             values, title = [row.get(name) for row in rows], name
             if kind is None:
                 values = [value if value is None or isinstance(value, str) else _json(value) for value in values]
-            while (
-                title.lower() in SCHEMA.names or title in table.column_names or (title != name and title in self._types)
-            ):
+            taken = {*table.column_names, *self._types.keys() - {name}}
+            while plain_name(title) in SCHEMA.names or title in taken:
                 title = f"input_{title}"
             table = table.append_column(title, pa.array(values, kind or pa.string()))
         return table
@@ -164,7 +164,7 @@ def _prediction(row: dict[str, Any], from_csv: bool) -> Prediction:
 
 def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predictions:
     _check_suffix(file)
-    table = open_table(file, encoding, "auto", lambda names: len({name.lower() for name in names} & set(SCHEMA.names)))
+    table = open_table(file, encoding, "auto", lambda names: len(set(map(plain_name, names)) & set(SCHEMA.names)))
     meta: dict[str, Any] = {}
     if table.schema is not None:
         meta = json.loads((table.schema.metadata or {}).get(_METADATA_KEY, "{}"))
@@ -173,14 +173,20 @@ def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predic
     if meta.get("format_version", 0) > FORMAT_VERSION:
         raise InputError(f"{file}: format version {meta['format_version']} is newer than this qe-ray reads; upgrade it")
     rows: list[Prediction] = []
+    # By column, the first line that lacks a score, and the first that has one.
+    first_lines: dict[str, dict[bool, int]] = {name: {} for name in ("hter", "mt_tags", "gap_tags", "src_tags")}
     for line, written in table.rows():
-        row = {name.lower(): value for name, value in written.items()}
+        row = {plain_name(name): value for name, value in written.items()}
         try:
             rows.append(_prediction(row, file.suffix == ".csv"))
         except (CellError, json.JSONDecodeError, TypeError) as error:
             raise InputError(f"{file}, line {line}: {error}") from error
         if str(row.get("id", len(rows) - 1)).strip() != str(len(rows) - 1):
             raise InputError(f"{file}, line {line}: id is {row['id']}, not {len(rows) - 1}; rows were moved or removed")
+        for name, lines in first_lines.items() if not rows[-1].error else ():
+            lines.setdefault(getattr(rows[-1], name) is not None, line)
+            if len(lines) > 1:
+                raise InputError(f"{file}, line {lines[False]}: {name} is empty, though line {lines[True]} has it")
     if not rows:
         raise InputError(f"{file}: holds no predictions")
     return Predictions(file, rows, meta)
