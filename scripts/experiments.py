@@ -45,8 +45,8 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
     ),
     "additions": (
         "en-de-cpu",
-        {"adapters.neck": "thin", "context.width": 128, "context.state_dropout": 0.35, "train.learning_rate": 2e-3}
-        | {"loss.words": 1, "loss.gaps": 0.3, "loss.source": 0.7, "loss.hter": 12},
+        {"adapters.neck": 32, "context.width": 128, "context.state_dropout": 0.2, "train.learning_rate": 1.2e-3}
+        | {"loss.words": 1.2, "loss.gaps": 0.4, "loss.source": 0.55, "loss.hter": 7},
         {
             "all-on": {},
             "no-edit-hints": {"evidence.edit_hints": False},
@@ -59,11 +59,12 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "t5-small": {"predictor": "google-t5/t5-small", "layer": -3},
             "t5-small-first-subword": {"predictor": "google-t5/t5-small", "layer": -3, "pooling": "first"},
             "t5-small-not-forced": {"predictor": "google-t5/t5-small", "layer": -3, "input": "baseline"},
+            "xlm-r": {"predictor": "FacebookAI/xlm-roberta-base", "input": "baseline", "train.precision": "auto"},
         },
     ),
 }
 # Whose trials are also averaged into one ensemble.
-ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on"]}
+ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "t5-small", "xlm-r"]}
 
 
 def dev_outputs(run: Run, corpus: Corpus, records: Sequence[TrialRecord]) -> list[Outputs]:

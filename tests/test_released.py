@@ -1,0 +1,58 @@
+"""What users stored with a released version still opens, and means the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from local_trials import begin, train
+from support.common import assert_same_scores, command, lines_of, rows_of
+
+import qe_ray
+from qe_ray.output.predictions import read_predictions
+from qe_ray.storage import Location
+
+RELEASES = sorted((Path(__file__).parent / "fixtures" / "released").glob("format-*"))
+MADE_IN = "/srv/released"
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def stored(request, tmp_path, monkeypatch):
+    """A copy, in which the run finds its predictor."""
+    folder = shutil.copytree(request.param, tmp_path / "released")
+    manifest = folder / "run" / "run.json"
+    manifest.write_text(manifest.read_text().replace(MADE_IN, str(folder)))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def assert_golden(found):
+    golden = read_predictions(Location.of("run/predictions/test.parquet")).rows
+    assert_same_scores(found, golden, 1e-4)
+    for name in ("mt_tags", "gap_tags", "src_tags", "omissions"):
+        assert [getattr(row, name) for row in found] == [getattr(row, name) for row in golden]
+
+
+def test_the_ensemble_gives_its_golden_predictions(stored):
+    assert_golden(qe_ray.load("run/ensemble", predictor="predictor/model.pt").predict(rows_of("data/test")))
+
+
+@pytest.mark.parametrize("file", ["run/predictions/test.parquet", "predictions/test.csv", "predictions/test.jsonl"])
+def test_predictions_make_the_same_submission(stored, file):
+    assert_golden(read_predictions(Location.of(file)).rows)
+    assert command("submit", file, "--format", "wmt21", "--out", "again").code == 0
+    for name in ("sentence/predictions.txt", "word/predictions_mt.txt"):
+        assert lines_of(f"again/{name}") == lines_of(f"run/submissions/test/wmt21/{name}")
+
+
+def test_the_run_reports_and_selects_the_same_ensemble(stored):
+    assert command("report", "run").code == 0 and "Worst sentences" in Path("run/report.html").read_text("utf-8")
+    assert command("select", "run", "--out", "again").code == 0
+    assert_golden(qe_ray.load("again").predict(rows_of("data/test")))
+
+
+def test_the_search_space_resumes_its_unfinished_trial(stored):
+    before = json.loads(Path("run/trials/0003/trial.json").read_text())
+    assert [t["state"] for t in command("status", "run", "--json").json["trials"]] == ["finished"] * 3 + ["running"]
+    resumed = train(*begin("space.yaml", ["search.trials=4"], Path("data"), Path("run")), [{}] * 4)[3]
+    assert (resumed.state, len(resumed.epochs), resumed.epochs[:1]) == ("finished", 3, before["epochs"])
