@@ -37,8 +37,9 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
         {
             "baseline-input": {"input": "baseline"},
             "thin": {},
-            "same": {"adapters.neck": "same", "train.learning_rate": 5e-4},
-            "thick": {"adapters.neck": "thick", "train.learning_rate": 5e-4},
+            # A step moves an adapter's output in proportion to its width: wide ones need a lower rate.
+            "same": {"adapters.neck": "same", "train.learning_rate": 2e-4},
+            "thick": {"adapters.neck": "thick", "train.learning_rate": 1e-4},
             "fine-tuned": {"fine_tune": True, "train.learning_rate": 5e-4},
             "human-post-edits": {"train.post_edit": "human"},
         },
@@ -55,8 +56,8 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "no-context-layer": {"context.width": 0},
             "human-post-edits": {"train.post_edit": "human"},
             "mixed-post-edits": {"train.post_edit": "mix"},
-            "no-int8": {"train.precision": "auto"},
             "t5-small": {"predictor": "google-t5/t5-small", "layer": -3},
+            "t5-small-no-int8": {"predictor": "google-t5/t5-small", "layer": -3, "train.precision": "auto"},
             "t5-small-first-subword": {"predictor": "google-t5/t5-small", "layer": -3, "pooling": "first"},
             "t5-small-not-forced": {"predictor": "google-t5/t5-small", "layer": -3, "input": "baseline"},
             "xlm-r": {"predictor": "FacebookAI/xlm-roberta-base", "input": "baseline", "train.precision": "auto"},
