@@ -12,18 +12,18 @@ adapters:
   neck: [32, thin, 256]       # At this hidden size, `same` and `thick` would cost more than the rest of a trial.
 evidence: {edit_hints: true, edit_rates: true, surface: true}
 context:
-  width: [128, 192]
-  state_dropout: [0.2, 0.35]
+  width: [96, 128]
+  state_dropout: [0.2, 0.35, 0.5]
 
 loss:
-  words: {loguniform: [0.8, 2.5]}
-  gaps: {loguniform: [0.2, 0.8]}
+  words: {loguniform: [0.5, 2]}
+  gaps: {loguniform: [0.1, 0.6]}
   source: {loguniform: [0.4, 1.5]}
-  hter: {loguniform: [4, 16]}
+  hter: {loguniform: [5, 30]}
 train:
   epochs: 3
   schedule: one_cycle
-  learning_rate: {loguniform: [7.0e-4, 2.0e-3]}
+  learning_rate: {loguniform: [1.0e-3, 4.0e-3]}
   weight_decay: 0.01
   seed: {randint: [0, 999999]}
   post_edit: pseudo           # Trained on human post-edits, the model would trust a weak pseudo-PE too much.
