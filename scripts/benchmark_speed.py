@@ -1,6 +1,6 @@
 """qe-ray beside the baseline in baseline.py: checks that the outputs agree, and prints the ratios.
 
-python scripts/benchmark_speed.py data/en-de [top] [all] [search] [start]
+python scripts/benchmark_speed.py data/en-de [top] [all] [search] [start] [translate]
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import sacrebleu
 import torch
 import yaml
 from baseline import Baseline
@@ -25,14 +26,17 @@ from torch.utils.flop_counter import FlopCounterMode
 from qe_ray.config.settings import TASKS, TrialSettings, build
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
+from qe_ray.data.text import tokenise
 from qe_ray.model import hardware
 from qe_ray.model.estimator import Estimator
+from qe_ray.model.fast_translation import FastTranslator
 from qe_ray.model.features import Features, Models, Outputs
 from qe_ray.model.predictors.layers import Dense
 from qe_ray.model.predictors.sources import pin
+from qe_ray.model.translation import translate
 from qe_ray.training.records import Run
 
-PREDICTOR = "google-t5/t5-small"
+PREDICTOR, TRANSLATOR = "google-t5/t5-small", "google-t5/t5-base"
 MODEL = {"predictor": PREDICTOR, "input": "peaqe", "adapters.neck": "thin", "train.post_edit": "pseudo"}
 MEMBERS, PREDICTED, TRAINED, TOP_LAYER = 14, 200, 1000, 2
 QE_RAY = [sys.executable, "-m", "qe_ray"]
@@ -148,12 +152,32 @@ def start(data: Path) -> Rows:
         yield [f"{name}, against `import torch`", f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.2f}", ""]
 
 
+def translation(data: Path) -> Rows:
+    """Here the baseline is our own exact decoder."""
+    segments, source = segments_of(data / "dev")[:PREDICTED], pin(TRANSLATOR)
+    translator = Models({TRANSLATOR: source}, "en-de", "fp32").translator(TRANSLATOR)
+    sentences, post_edits = [s.src_tokens for s in segments], [" ".join(s.post_edit) for s in segments]
+
+    def bleu(texts: list[str]) -> float:
+        tokenised = [" ".join(tokenise(text, "de")) for text in texts]
+        return sacrebleu.corpus_bleu(tokenised, [post_edits], lowercase=True, tokenize="none", force=True).score
+
+    theirs, exact = timed(lambda: translate(translator, sentences))
+    with tempfile.TemporaryDirectory() as scratch:
+        engine = FastTranslator(translator, source, Path(scratch))
+        ours, fast = timed(lambda: engine(sentences))
+    note = f"{np.mean(np.equal(fast, exact)):.0%} identical; BLEU {bleu(fast):.1f} against {bleu(exact):.1f}"
+    assert bleu(fast) > bleu(exact) - 2, note
+    yield ["CTranslate2", f"{PREDICTED / theirs:.1f}/s", f"{PREDICTED / ours:.1f}/s", f"{theirs / ours:.2f}", note]
+
+
 def main() -> None:
     parts: dict[str, Callable[[Path], Rows]] = {
         "top": lambda data: prediction(data, TOP_LAYER),
         "all": lambda data: prediction(data, "all"),
         "search": search,
         "start": start,
+        "translate": translation,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="wmt20 en-de, with .ppe files")

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from held_out import calibration_errors, crossed_scores
 from local_trials import begin, first_lines, markdown, train
 
 from qe_ray.data.segment import gold_labels
@@ -101,7 +102,7 @@ def main() -> None:
         # The fastest trial, since the first also pays for the trunk.
         minutes = min(sum(epoch["seconds"] for epoch in record.epochs) for record in records) / 60
         rows.append([name, *cells([record.best for record in records]), f"{minutes:.1f}"])
-        if not arguments.only and name in ENSEMBLES[arguments.suite]:
+        if name in ENSEMBLES[arguments.suite]:
             members += dev_outputs(run, corpus, records)
     if members:
         gold = gold_labels(corpus.dev.segments)
@@ -109,6 +110,10 @@ def main() -> None:
         untuned = Tally.of(decide(averaged, dict.fromkeys(gold, 0.0)), gold).scores()
         rows.append([f"ensemble of {len(members)}", *cells([dev_scores(averaged, gold, "mean")]), ""])
         rows.append(["the same, thresholds not tuned", *cells([untuned]), ""])
+        for name, greedy in {"equal weights, held out": False, "greedy weights, held out": True}.items():
+            rows.append([name, *cells([crossed_scores(members, gold, greedy)]), ""])
+        for task, (before, after) in calibration_errors(averaged, gold).items():
+            print(f"Calibration error for {task}, held out: {before:.3f} before, {after:.3f} after")
     print(markdown(["experiment", *SCORES.values(), "minutes a trial"], *rows))
 
 

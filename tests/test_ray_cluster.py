@@ -16,8 +16,8 @@ import qe_ray
 from qe_ray.output.predictions import read_predictions
 from qe_ray.storage import Location
 
-# Long enough to be interrupted, since no trial is stopped early.
-LONG = ["--set=train.epochs=20", "--set=search.grace_epochs=99"]
+# No trial ends, so what a test sees does not depend on how fast the workers start.
+ENDLESS = ["--set=train.epochs=9999", "--set=search.grace_epochs=9999"]
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +64,8 @@ def gpus_by_node(workers):
     return list(shares.values())
 
 
-def test_a_run_on_s3_takes_a_whole_gpu_on_each_node(cluster, search, data):
-    with search("s3://bucket/run", *LONG, "--set=search.trials=2", verb="run") as driver:
-        workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 2 and found, "two workers")
-        assert gpus_by_node(workers) == [[1], [1]]
+def test_a_whole_run_on_s3(search, data):
+    with search("s3://bucket/run", "--set=search.trials=2", verb="run") as driver:
         assert len(driver.finish().json["members"]) == 2
     stored = read_predictions(Location.of("s3://bucket/run/predictions/test.parquet")).rows
     assert_same_scores(stored, qe_ray.load("s3://bucket/run/ensemble").predict(rows_of(data / "test")))
@@ -75,9 +73,7 @@ def test_a_run_on_s3_takes_a_whole_gpu_on_each_node(cluster, search, data):
 
 
 def test_half_gpus_hold_two_trials_a_node_and_stop_ends_them(cluster, search, tmp_path):
-    with search(
-        tmp_path, "--set=train.epochs=9999", "--set=search.grace_epochs=9999", "--set=resources.gpus=0.5"
-    ) as driver:
+    with search(tmp_path, *ENDLESS, "--set=resources.gpus=0.5") as driver:
         workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 4 and found, "four workers")
         assert gpus_by_node(workers) == [[0.5, 0.5], [0.5, 0.5]]
         assert command("status", tmp_path, "--json").json["live"]
@@ -128,17 +124,18 @@ def test_a_trial_that_fits_no_node_says_what_it_waits_for(search, tmp_path):
         assert driver.wait_for(lambda: "Waiting for a node with 64 CPUs" in driver.err, "the message")
 
 
-def test_a_killed_worker_and_a_lost_node_cost_no_finished_epoch(cluster, search, tmp_path):
-    def under_way():
+def test_whole_gpus_take_a_node_each_and_losing_one_costs_no_finished_epoch(cluster, search, tmp_path):
+    def both_past(epochs):
         now = epochs_of(tmp_path)
-        return len(now) == 2 and all(len(epochs) > 2 for epochs in now.values()) and now
+        return len(now) == 2 and all(len(now[trial]) > len(epochs.get(trial, [])) + 2 for trial in now) and now
 
-    with search(tmp_path, "--set=train.epochs=50", "--set=search.grace_epochs=999", "--set=search.trials=2") as driver:
-        stage = driver.wait_for(under_way, "both trials")
+    with search(tmp_path, *ENDLESS, "--set=search.trials=2") as driver:
+        driver.wait_for(lambda: both_past({}), "both trials")
+        workers = cluster.trial_workers()
+        assert gpus_by_node(workers) == [[1], [1]]
         on_second = cluster.second_node.children(recursive=True)
-        workers = [psutil.Process(worker["pid"]) for worker in cluster.trial_workers()]
-        assert len(workers) == 2
-        kill([*workers, cluster.second_node, *on_second])
-        assert [(t["state"], t["epochs"]) for t in driver.finish().json["trials"]] == [("finished", 50)] * 2
-    assert_nothing_redone(stage, epochs_of(tmp_path))
-    cluster.second_node = cluster.add_node()
+        kill([*(psutil.Process(worker["pid"]) for worker in workers), cluster.second_node, *on_second])
+        at_the_loss = epochs_of(tmp_path)
+        cluster.second_node = cluster.add_node()
+        later = driver.wait_for(lambda: both_past(at_the_loss), "both trials to go on")
+    assert_nothing_redone(at_the_loss, later)

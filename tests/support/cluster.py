@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-NODE = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 80 * 2**20}
+# On the default port, the nodes' agents would race, and a head that lost could take no job.
+NODE = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 80 * 2**20, "dashboard_agent_listen_port": 0}
 
 
 class Cluster:
