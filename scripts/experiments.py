@@ -47,7 +47,8 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
     ),
     "additions": (
         "en-de-cpu",
-        {"adapters.neck": 32, "context.width": 128, "context.state_dropout": 0.2, "train.learning_rate": 1.2e-3}
+        {"predictor": "google-t5/t5-small", "layer": -3, "train.precision": "auto"}
+        | {"adapters.neck": 32, "context.width": 128, "context.state_dropout": 0.2, "train.learning_rate": 1.2e-3}
         | {"loss.words": 1.2, "loss.gaps": 0.4, "loss.source": 0.55, "loss.hter": 7},
         {
             "all-on": {},
@@ -57,16 +58,16 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "no-context-layer": {"context.width": 0},
             "human-post-edits": {"train.post_edit": "human"},
             "mixed-post-edits": {"train.post_edit": "mix"},
-            "t5-small": {"predictor": "google-t5/t5-small", "layer": -3},
-            "t5-small-no-int8": {"predictor": "google-t5/t5-small", "layer": -3, "train.precision": "auto"},
-            "t5-small-first-subword": {"predictor": "google-t5/t5-small", "layer": -3, "pooling": "first"},
-            "t5-small-not-forced": {"predictor": "google-t5/t5-small", "layer": -3, "input": "baseline"},
-            "xlm-r": {"predictor": "FacebookAI/xlm-roberta-base", "input": "baseline", "train.precision": "auto"},
+            "first-subword": {"pooling": "first"},
+            "not-forced": {"input": "baseline"},
+            "int8": {"train.precision": "int8"},
+            "t5-base": {"predictor": "google-t5/t5-base", "layer": -5, "train.precision": "int8"},
+            "xlm-r": {"predictor": "FacebookAI/xlm-roberta-base", "layer": -5, "input": "baseline"},
         },
     ),
 }
 # Whose trials are also averaged into one ensemble.
-ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "t5-small", "xlm-r"]}
+ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "first-subword", "not-forced"]}
 
 
 def dev_outputs(run: Run, corpus: Corpus, records: Sequence[TrialRecord]) -> list[Outputs]:
