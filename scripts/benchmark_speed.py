@@ -114,7 +114,9 @@ def prediction(data: Path, sites: int | str) -> Rows:
         like_for_like = [row("fp32 through the baseline's MKL", exact, 1e-3)] if faster_library else []
     yield row("fp32", exact, 1e-3, counter.get_total_flops() * (MEMBERS if sites == "all" else 1))
     yield from like_for_like
-    for precision in ("bf16", "int8") if sites == TOP_LAYER else ():
+    # A CPU emulates a format that it lacks, far more slowly than it multiplies fp32.
+    native = {hardware.resolve_precision(asked, training=True) for asked in ("auto", "int8")} - {"fp32"}
+    for precision in sorted(native) if sites == TOP_LAYER else ():
         yield row(precision, members(sites, precision), 1.0)
 
 
@@ -124,7 +126,7 @@ def search(data: Path) -> Rows:
     with tempfile.TemporaryDirectory() as scratch:
         folder, ours = Path(scratch), {}
         small = first_lines(data, folder / "data", train=TRAINED, dev=PREDICTED)
-        for precision in ("fp32", "auto"):
+        for precision in sorted({"fp32", hardware.resolve_precision("auto", training=True)}):
             (folder / "space.yaml").write_text(yaml.safe_dump(space | {"train.precision": precision}))
             command = ["search", folder / "space.yaml", "--data", small, "--out", folder / precision]
             ours[precision] = run(*QE_RAY, *command, env=os.environ | {"QE_RAY_CACHE": f"{folder}/{precision}-cache"})
