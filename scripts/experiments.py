@@ -67,7 +67,7 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
     ),
 }
 # Whose trials are also averaged into one ensemble.
-ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "first-subword", "not-forced"]}
+ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "t5-base", "xlm-r"]}
 
 
 def dev_outputs(run: Run, corpus: Corpus, records: Sequence[TrialRecord]) -> list[Outputs]:
