@@ -14,12 +14,12 @@ loss:
   words: {loguniform: [0.8, 1.5]}
   gaps: {loguniform: [0.2, 0.5]}
   source: {loguniform: [0.5, 1.0]}
-  hter: {loguniform: [2, 6]}
+  hter: {loguniform: [10, 30]}  # One value a sentence, so it needs weight to be heard beside the tags.
 train:
   epochs: 1
   batch_size: 16              # One epoch has to do, so it gets more and larger steps than the paper's five.
   schedule: one_cycle
-  learning_rate: {loguniform: [8.0e-4, 1.5e-3]}
+  learning_rate: {loguniform: [3.0e-4, 6.0e-4]}
   seed: {randint: [0, 999999]}
   post_edit: pseudo           # The paper trains on human post-edits, but its pseudo-PE was far stronger.
 
