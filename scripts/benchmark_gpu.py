@@ -2,7 +2,7 @@
 
     python scripts/benchmark_gpu.py [--sentences N]
 
-Without a GPU it runs on the CPU, which shows only that it works.
+Hardware without bf16 runs fp32. Without a GPU it runs on the CPU, which shows only that it works.
 """
 
 import argparse
@@ -68,7 +68,7 @@ def write_data(folder: Path, sentences: int) -> None:
 
 
 def measure(folder: Path, sites: str) -> list[str]:
-    space = {"pair": "en-de", "predictor": str(folder / "model"), "adapters.neck": "thin", "train.precision": "bf16"}
+    space = {"pair": "en-de", "predictor": str(folder / "model"), "adapters.neck": "thin", "train.precision": "auto"}
     (folder / "space.yaml").write_text(json.dumps(space))
     run, corpus = begin(str(folder / "space.yaml"), [f"adapters.sites={sites}"], folder / "data", folder / sites)
     trial, segments = Trial(run, TrialRecord(id=0, drawn={}), corpus), corpus.train.segments
