@@ -19,7 +19,7 @@ from held_out import calibration_errors, crossed_scores
 from local_trials import begin, first_lines, markdown, train
 
 from qe_ray.data.segment import gold_labels
-from qe_ray.ensemble.combination import average
+from qe_ray.ensemble.combination import average, equal_weights
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, dev_scores
 from qe_ray.model.features import Outputs
@@ -107,7 +107,7 @@ def main() -> None:
             members += dev_outputs(run, corpus, records)
     if members:
         gold = gold_labels(corpus.dev.segments)
-        averaged = average(members, {task: [1 / len(members)] * len(members) for task in gold})
+        averaged = average(members, dict.fromkeys(gold, equal_weights([True] * len(members))))
         untuned = Tally.of(decide(averaged, dict.fromkeys(gold, 0.0)), gold).scores()
         rows.append([f"ensemble of {len(members)}", *cells([dev_scores(averaged, gold, "mean")]), ""])
         rows.append(["the same, thresholds not tuned", *cells([untuned]), ""])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from qe_ray.config.settings import TAG_TASKS
-from qe_ray.ensemble.combination import average, calibrate, greedy_weights
+from qe_ray.ensemble.combination import average, calibrate, equal_weights, greedy_weights
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, tune
 from qe_ray.model.features import Outputs
@@ -26,13 +26,13 @@ def _joined(halves: Sequence[Outputs]) -> Outputs:
 
 def crossed_scores(members: Sequence[Outputs], gold: Outputs, greedy: bool) -> dict[str, Any]:
     """Each half of the sentences is scored with what was fitted on the other."""
-    decided = []
+    decided, everyone = [], [True] * len(members)
     for scored, fitted in (HALVES, HALVES[::-1]):
         seen, labels = [_part(member, fitted) for member in members], _part(gold, fitted)
         weights = {
-            task: greedy_weights(task, seen, np.hstack(labels[task]), [True] * len(seen), GREEDY_ROUNDS).tolist()
+            task: greedy_weights(task, seen, np.hstack(labels[task]), everyone, GREEDY_ROUNDS).tolist()
             if greedy
-            else [1 / len(seen)] * len(seen)
+            else equal_weights(everyone)
             for task in gold
         }
         averaged = average(members, weights)
