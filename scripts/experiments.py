@@ -33,7 +33,7 @@ PAPER_SENTENCES = 2000
 SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
     "paper": (
         "en-de-peaqe-cpu",
-        {"adapters.neck": "thin", "train.epochs": 2, "train.learning_rate": 1e-3}
+        {"adapters.neck": "thin", "hter_pooling": "first", "train.epochs": 2, "train.learning_rate": 1e-3}
         | {"loss.words": 1, "loss.gaps": 0.3, "loss.source": 0.7, "loss.hter": 4},
         {
             "baseline-input": {"input": "baseline"},
@@ -56,6 +56,7 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "no-edit-rates": {"evidence.edit_rates": False},
             "no-surface": {"evidence.surface": False},
             "no-context-layer": {"context.width": 0},
+            "wide-context-layer": {"context.width": 256},
             "human-post-edits": {"train.post_edit": "human"},
             "mixed-post-edits": {"train.post_edit": "mix"},
             "first-subword": {"pooling": "first"},

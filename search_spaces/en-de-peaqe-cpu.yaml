@@ -3,6 +3,7 @@
 pair: en-de
 predictor: google-t5/t5-small
 input: peaqe
+hter_pooling: mean            # The paper's is `first`, which learns too slowly for one epoch.
 pseudo_pe_model: google-t5/t5-base       # Used only for splits that have no .ppe.
 aligner: FacebookAI/xlm-roberta-base     # Used only where source tags must be derived from post-edits.
 
@@ -14,12 +15,12 @@ loss:
   words: {loguniform: [0.8, 1.5]}
   gaps: {loguniform: [0.2, 0.5]}
   source: {loguniform: [0.5, 1.0]}
-  hter: {loguniform: [10, 30]}  # One value a sentence, so it needs weight to be heard beside the tags.
+  hter: {loguniform: [4, 12]}   # One value a sentence, so it needs weight to be heard beside the tags.
 train:
   epochs: 1
   batch_size: 16              # One epoch has to do, so it gets more and larger steps than the paper's five.
   schedule: one_cycle
-  learning_rate: {loguniform: [3.0e-4, 6.0e-4]}
+  learning_rate: {loguniform: [6.0e-4, 1.2e-3]}
   seed: {randint: [0, 999999]}
   post_edit: pseudo           # The paper trains on human post-edits, but its pseudo-PE was far stronger.
 

@@ -9,10 +9,15 @@ from local_trials import begin, train
 from support.common import assert_same_scores, command, lines_of, rows_of
 
 import qe_ray
+from qe_ray.config.files import load_space
+from qe_ray.errors import InputError
 from qe_ray.output.predictions import read_predictions
 from qe_ray.storage import Location
+from qe_ray.training.records import Run
+from qe_ray.training.resuming import refuse_changed_settings, space_for
 
 RELEASES = sorted((Path(__file__).parent / "fixtures" / "released").glob("format-*"))
+PRESETS = sorted((Path(__file__).parent / "fixtures" / "released").glob("presets-*.json"))
 MADE_IN = "/srv/released"
 
 
@@ -56,3 +61,15 @@ def test_the_search_space_resumes_its_unfinished_trial(stored):
     assert [t["state"] for t in command("status", "run", "--json").json["trials"]] == ["finished"] * 3 + ["running"]
     resumed = train(*begin("space.yaml", ["search.trials=4"], Path("data"), Path("run")), [{}] * 4)[3]
     assert (resumed.state, len(resumed.epochs), resumed.epochs[:1]) == ("finished", 3, before["epochs"])
+
+
+@pytest.mark.parametrize(("name", "began"), [item for file in PRESETS for item in json.loads(file.read_text()).items()])
+def test_a_run_goes_on_with_the_version_of_its_preset_that_it_began_with(name, began, tmp_path):
+    """If this fails, copy the preset as it was released into search_spaces/earlier/."""
+    run = Run(str(tmp_path))
+    assert space_for(run, name, []) == load_space(name)
+    run.write_manifest({"space": began})
+    refuse_changed_settings(run, extended := space_for(run, name, ["search.trials=99"]))
+    assert extended.run.search.trials == 99
+    with pytest.raises(InputError, match=r"began with train.epochs = \d+, not 77"):
+        refuse_changed_settings(run, space_for(run, name, ["train.epochs=77"]))

@@ -15,7 +15,10 @@ from qe_ray.config.settings import TASKS, Loss
 from qe_ray.errors import RunError
 from qe_ray.model.edit_rates import EditRates
 from qe_ray.model.estimator import Estimator
+from qe_ray.model.hardware import device
+from qe_ray.model.heads import LinearHeads, Side
 from qe_ray.model.loss import MultiTaskLoss
+from qe_ray.model.packing import Packing
 from qe_ray.model.reader import View
 from qe_ray.training import cache
 from qe_ray.training.records import Run
@@ -37,6 +40,14 @@ def test_the_loss_weights_classes_by_inverse_frequency_and_tasks_by_their_settin
 def test_neck_sizes(neck, width):
     estimator = Estimator(settings_of(adapters__neck=neck), models_of(tiny.FAIRSEQ), TASKS)
     assert estimator.adapters["0"].down.weight.shape == (width, 16)
+
+
+@pytest.mark.parametrize(("pooling", "expected"), [("first", [0.5, 0.2]), ("mean", [0.65, 0.2])])
+def test_linear_heads_read_hter_at_the_first_position_or_as_a_mean_without_padding(pooling, expected):
+    heads, rates = LinearHeads(1, {"src": 0, "mt": 0}, pooling), torch.tensor([[0.5], [0.8], [0.2]])
+    torch.nn.init.ones_(heads.mt.weight)
+    side = Side(Packing([2, 1]), rates.logit().to(device()), torch.empty(3, 0, device=device()))
+    assert heads.to(device())({"src": side, "mt": side})[2].tolist() == pytest.approx(expected)
 
 
 def test_training_learns_and_a_finished_trial_keeps_only_its_best_weights(trained):

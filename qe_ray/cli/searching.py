@@ -34,17 +34,17 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         import yaml
 
         from qe_ray.cluster.resources import check_before_start
-        from qe_ray.config.files import load_space
         from qe_ray.data.dataset import SAMPLE_NAME, read_dataset
         from qe_ray.storage import Location
         from qe_ray.training import lease
         from qe_ray.training.records import Run
+        from qe_ray.training.resuming import space_for
 
-        loaded = load_space(space, overrides or [])
+        run = Run(out or f"runs/{Location.of(space).name.removesuffix('.yaml')}")
+        loaded = space_for(run, space, overrides or [])
         reading, resources = options.reading(context, loaded.run.pair), loaded.run.resources
         if not (data := data or loaded.run.data):
             raise InputError("--data is missing: name a folder with train and dev splits, or one table")
-        run = Run(out or f"runs/{Location.of(space).name.removesuffix('.yaml')}")
         lease.refuse_if_live(run.folder)
         if job_server:
             from qe_ray.cluster.jobs import Job

@@ -55,6 +55,12 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
+def earlier_versions(name: str) -> list[str]:
+    """The files of a preset's released versions, other than today's."""
+    is_preset = name in preset_names() and not Location.of(name).is_file()
+    return sorted(map(str, (PRESETS / "earlier").glob(f"{name}.*.yaml"))) if is_preset else []
+
+
 def load_space(name: str, overrides: Sequence[str] = ()) -> Space:
     """`name` is a YAML file or a preset; each override is `key=value`."""
     file = Location.of(name)

@@ -97,6 +97,7 @@ class TrialSettings:
     input: Input = "peaqe"
     layer: Layer = -1
     pooling: Literal["first", "mean"] = "first"
+    hter_pooling: Literal["first", "mean"] = "first"
     fine_tune: bool = False
     adapters: Adapters = field(default_factory=Adapters)
     evidence: Evidence = field(default_factory=Evidence)

@@ -57,8 +57,11 @@ class Estimator(nn.Module):
         self.adapters = adapters_at(top_sites, predictor.hidden, neck, dtype)
         hidden, evidence = predictor.hidden, widths(settings.evidence)
         evidence["mt"] += LOG_PROB_FEATURES * (settings.input == "forced")
-        context = settings.context
-        self.heads = ContextHeads(hidden, evidence, context, dtype) if context.width else LinearHeads(hidden, evidence)
+        self.heads = (
+            ContextHeads(hidden, evidence, settings.context, dtype)
+            if settings.context.width
+            else LinearHeads(hidden, evidence, settings.hter_pooling)
+        )
         self.to(device())
 
     def weights(self) -> dict[str, Tensor]:

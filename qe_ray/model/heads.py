@@ -45,10 +45,11 @@ class Dropout(nn.Dropout):
 
 
 class LinearHeads(nn.Module):
-    """HTER is read at the MT's first position."""
+    """HTER is a sigmoid at the MT's first position, as in the paper, or the mean of one at each position."""
 
-    def __init__(self, hidden: int, evidence: dict[str, int]) -> None:
+    def __init__(self, hidden: int, evidence: dict[str, int], hter_pooling: str) -> None:
         super().__init__()
+        self.hter_pooling = hter_pooling
         self.src, self.mt = nn.Linear(hidden + evidence["src"], 1), nn.Linear(hidden + evidence["mt"], 3)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
@@ -56,7 +57,8 @@ class LinearHeads(nn.Module):
     def forward(self, sides: dict[str, Side]) -> tuple[Tensor, Tensor, Tensor]:
         """Source logits, the MT's [positions, (word, gap)] logits, and HTER."""
         src, mt = (getattr(self, name)(torch.cat([sides[name].states, sides[name].evidence], 1)) for name in SIDES)
-        return src[:, 0], mt[:, :2], sides["mt"].packing.pad(mt[:, 2])[:, 0].sigmoid()
+        packing, rates = sides["mt"].packing, mt[:, 2].sigmoid()
+        return src[:, 0], mt[:, :2], packing.mean(rates) if self.hter_pooling == "mean" else packing.pad(rates)[:, 0]
 
 
 class _ContextSide(nn.Module):

@@ -1,17 +1,15 @@
 """All that can be checked or worked out before Ray starts, and the run folder made from it."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from qe_ray.config.settings import TASKS, TrialSettings, dotted
+from qe_ray.config.settings import TASKS, TrialSettings
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import Part, read_dataset
 from qe_ray.data.labelling import labelled, wants_aligner
-from qe_ray.data.segment import Segment, gold_labels
+from qe_ray.data.segment import gold_labels
 from qe_ray.data.split import ReadOptions
 from qe_ray.data.text import Casing
 from qe_ray.errors import InputError
@@ -24,9 +22,8 @@ from qe_ray.model.limits import Limits, warn_of_cuts, warn_of_unknown_words
 from qe_ray.model.predictors.sources import pin, verified_path
 from qe_ray.storage import PARTIAL
 from qe_ray.training.records import Run
+from qe_ray.training.resuming import data_digests, refuse_changed_data, refuse_changed_settings
 
-# These change no finished trial, so a run may go on under other values.
-_FREE_KEYS = ("search.trials", "ensemble.", "resources.", "data")
 log = logging.getLogger(__name__)
 
 
@@ -102,42 +99,11 @@ def _tasks(parts: dict[str, Part], metric: str) -> list[str]:
     return tasks
 
 
-def _digests(segments: Sequence[Segment]) -> dict[str, str]:
-    columns: dict[str, list[Any]] = {
-        "src": [s.src_tokens for s in segments],
-        "mt": [s.mt_tokens for s in segments],
-        "pe": [s.post_edit for s in segments],
-        "ppe": [s.pseudo_pes for s in segments],
-    }
-    columns |= {f"{task} labels": rows for task, rows in gold_labels(segments).items()}
-    return {name: hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16] for name, rows in columns.items()}
-
-
-def _refuse_changed_settings(run: Run, space: Space) -> None:
-    before, now = (dotted(s.structures()[0]) | s.dotted() for s in (run.space, space))
-    for key in sorted(before.keys() | now.keys()):
-        if not key.startswith(_FREE_KEYS) and before.get(key) != now.get(key):
-            raise InputError(
-                f"{run.folder}: this run began with {key} = {before.get(key)}, not {now.get(key)}; "
-                "changed settings need another --out"
-            )
-
-
-def _refuse_changed_data(run: Run, digests: dict[str, dict[str, str]]) -> None:
-    for split, now in digests.items():
-        before = run.manifest["data"][split]
-        if changed := sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name)):
-            raise InputError(
-                f"{run.folder}: the data differ from those this run began with ({split}: {', '.join(changed)}); "
-                "changed data need another --out"
-            )
-
-
 def prepare(space: Space, data: str, options: ReadOptions, run: Run, skip_invalid: bool) -> Prepared:
     """Writes nothing."""
     resuming = run.manifest_file.is_file()
     if resuming:
-        _refuse_changed_settings(run, space)
+        refuse_changed_settings(run, space)
     elif run.folder.is_file() or any(not name.endswith(PARTIAL) for name in (run.folder / "trials").names()):
         raise InputError(f"{run.folder}: exists, and is not a run folder; choose another --out")
     trials = space.structures()
@@ -157,9 +123,9 @@ def prepare(space: Space, data: str, options: ReadOptions, run: Run, skip_invali
     train = parts["train"].segments
     warn_of_unknown_words(models, trials, train)
 
-    digests = {name: _digests(parts[name].segments) for name in ("train", "dev")}
+    digests = {name: data_digests(parts[name].segments) for name in ("train", "dev")}
     if resuming:
-        _refuse_changed_data(run, digests)
+        refuse_changed_data(run, digests)
     manifest = {
         "pair": space.run.pair,
         "space": space.dotted(),
