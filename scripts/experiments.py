@@ -38,9 +38,9 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
         {
             "baseline-input": {"input": "baseline"},
             "thin": {},
-            # A step moves an adapter's output in proportion to its width: wide ones need a lower rate.
-            "same": {"adapters.neck": "same", "train.learning_rate": 2e-4},
-            "thick": {"adapters.neck": "thick", "train.learning_rate": 1e-4},
+            "same": {"adapters.neck": "same", "adapters.scale_rate": True},
+            "thick": {"adapters.neck": "thick", "adapters.scale_rate": True},
+            "thick-unscaled": {"adapters.neck": "thick", "train.learning_rate": 4e-4},
             "fine-tuned": {"fine_tune": True, "train.learning_rate": 5e-4},
             "human-post-edits": {"train.post_edit": "human"},
         },

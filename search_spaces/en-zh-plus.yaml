@@ -16,6 +16,7 @@ variants:                                 # Both kinds of trial go into one sear
 pooling: mean                             # All of a word's subwords, not the first alone.
 adapters:
   neck: [thin, same, thick]
+  scale_rate: true                        # Else a rate that suits a thin neck wrecks a thick one.
 evidence:                                 # Told to the heads beside the predictor's states.
   edit_hints: true
   edit_rates: true

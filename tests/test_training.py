@@ -61,6 +61,20 @@ def test_training_learns_and_a_finished_trial_keeps_only_its_best_weights(traine
         assert all(name.startswith(("adapters.", "heads.")) for name in saved)
 
 
+@pytest.mark.parametrize(("neck", "scale", "share"), [("thick", True, 1 / 16), ("thick", False, 1), (1, True, 1)])
+def test_a_scaled_rate_slows_only_the_output_matrix_of_a_wide_neck(neck, scale, share, space, data, draws, tmp_path):
+    one_step = ["train.epochs=1", "train.batch_size=999", "train.schedule=constant", "train.weight_decay=0"]
+    run, corpus = begin(space, [*one_step, f"adapters.scale_rate={scale}"], data, tmp_path)
+    trial = Trial(run, TrialRecord(id=0, drawn=draws[0] | {"adapters.neck": neck}), corpus)
+    trial.step()
+    # Adam's first step is as long as the rate, and these start at 0.
+    for adapter in trial.estimator.adapters.values():
+        steps = [
+            float(part.detach().abs().max()) / trial.settings.train.learning_rate for part in adapter.up.parameters()
+        ]
+        assert steps == pytest.approx([share, 1], rel=0.01)
+
+
 def test_a_resumed_trial_equals_an_unbroken_one_of_the_same_seed(space, data, draws, trained, tmp_path):
     run, corpus = begin(space, [], data, tmp_path / "run")
     Trial(run, TrialRecord(id=0, drawn=draws[0]), corpus).step()

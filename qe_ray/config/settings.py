@@ -45,11 +45,16 @@ class SettingError(InputError):
 class Adapters:
     sites: Literal["all"] | Count = "all"
     neck: Literal["thin", "same", "thick"] | Count = "thick"
+    scale_rate: bool = False
 
     def width(self, hidden: int) -> int:
         if isinstance(self.neck, int):
             return self.neck
         return {"thin": max(1, hidden // 8), "same": hidden, "thick": 2 * hidden}[self.neck]
+
+    def rate_share(self, hidden: int) -> float:
+        """Adam moves an adapter's output in proportion to its neck: this holds a wide one to a thin one's pace."""
+        return min(1.0, Adapters(neck="thin").width(hidden) / self.width(hidden)) if self.scale_rate else 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 
 from qe_ray.config.settings import TrialSettings
 from qe_ray.errors import InputError
-from qe_ray.model.adapters import adapters_at
+from qe_ray.model.adapters import Adapter, adapters_at
 from qe_ray.model.evidence import widths
 from qe_ray.model.features import Inputs, Models
 from qe_ray.model.forced import LOG_PROB_FEATURES
@@ -53,6 +54,7 @@ class Estimator(nn.Module):
         elif settings.adapters.sites == "all" and predictor.translates:
             encoder_sites = range(len(predictor.network.encoder.blocks))
         neck = settings.adapters.width(predictor.hidden)
+        self.up_rate_share = settings.adapters.rate_share(predictor.hidden)
         self.encoder_adapters = adapters_at(encoder_sites, predictor.hidden, neck, dtype)
         self.adapters = adapters_at(top_sites, predictor.hidden, neck, dtype)
         hidden, evidence = predictor.hidden, widths(settings.evidence)
@@ -66,6 +68,14 @@ class Estimator(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         return dict(self.named_parameters())
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Each with its share of the learning rate. Resume files number the parameters in this order."""
+        ups = {module.up.weight for module in self.modules() if isinstance(module, Adapter)}
+        groups: dict[float, list[Tensor]] = {}
+        for parameter in self.parameters():
+            groups.setdefault(self.up_rate_share if parameter in ups else 1.0, []).append(parameter)
+        return [{"params": parameters, "share": share} for share, parameters in groups.items()]
 
     def load_weights(self, saved: Mapping[str, Tensor], origin: str) -> None:
         own = self.weights()

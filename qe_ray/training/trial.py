@@ -71,7 +71,9 @@ class Trial:
         torch.manual_seed(train.seed)
         self.estimator = Estimator(self.settings, self.models, run.manifest["tasks"])
         self.loss = MultiTaskLoss(self.settings.loss, targets(corpus.train.segments, self.tasks))
-        self.optimizer = torch.optim.AdamW(self.estimator.parameters(), weight_decay=train.weight_decay, fused=True)
+        self.optimizer = torch.optim.AdamW(
+            self.estimator.parameter_groups(), weight_decay=train.weight_decay, fused=True
+        )
         self._resume()
 
     def _resume(self) -> None:
@@ -100,7 +102,8 @@ class Trial:
         self.estimator.train()
         for step, batch in enumerate(batches):
             progress = (epoch + (step + 0.5) / len(batches)) / train.epochs
-            self.optimizer.param_groups[0]["lr"] = train.learning_rate * learning_rate_factor(train.schedule, progress)
+            for group in self.optimizer.param_groups:
+                group["lr"] = group["share"] * train.learning_rate * learning_rate_factor(train.schedule, progress)
             outputs = self.estimator(features.inputs(self.models, self.settings, batch))
             loss = self.loss(outputs, targets([features.segments[index] for index in batch], self.tasks))
             self.optimizer.zero_grad()
