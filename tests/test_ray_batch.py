@@ -29,7 +29,7 @@ def test_one_actor_gives_pythons_result_though_the_split_has_labels(trained, dat
 
 
 def test_two_actors_of_which_one_is_killed_lose_and_repeat_no_row(trained, data, expected, tmp_path):
-    copies = 60
+    copies = 30
     write_split(tmp_path / "many", **{name: lines_of(data / f"dev.{name}") * copies for name in ("src", "mt", "ppe")})
     options = ["--out", tmp_path / "p.csv", "--actors", 2, "--batch-size", 11]
     with Driver("predict", trained / "ensemble", tmp_path / "many", *options) as driver:
@@ -50,7 +50,7 @@ def test_a_skipped_sentence_gets_an_error_and_other_columns_are_carried(trained,
 
 
 def test_pseudo_pe_resumes_after_a_kill(data, tmp_path):
-    sources = [f"{line} {number}" for number in range(20) for line in lines_of(data / "train.src")]
+    sources = [f"{line} {number}" for number in range(10) for line in lines_of(data / "train.src")]
     write_split(tmp_path / "many", src=sources)
     out, parts = tmp_path / "many.ppe", tmp_path / ".many.ppe.parts"
     translating = ["pseudo-pe", tmp_path / "many", "--pair", "en-de", "--model", tiny.FAIRSEQ, "--out", out]

@@ -124,18 +124,29 @@ def test_a_trial_that_fits_no_node_says_what_it_waits_for(search, tmp_path):
         assert driver.wait_for(lambda: "Waiting for a node with 64 CPUs" in driver.err, "the message")
 
 
-def test_whole_gpus_take_a_node_each_and_losing_one_costs_no_finished_epoch(cluster, search, tmp_path):
-    def both_past(epochs):
-        now = epochs_of(tmp_path)
-        return len(now) == 2 and all(len(now[trial]) > len(epochs.get(trial, [])) + 2 for trial in now) and now
+def test_whole_gpus_take_a_node_each_and_after_losing_one_the_other_finishes_both_trials(cluster, search, tmp_path):
+    held, epochs = {}, 40
 
-    with search(tmp_path, *ENDLESS, "--set=search.trials=2") as driver:
-        driver.wait_for(lambda: both_past({}), "both trials")
-        workers = cluster.trial_workers()
-        assert gpus_by_node(workers) == [[1], [1]]
+    def both_held():
+        """Else the worker that starts first could finish both trials before the other has begun."""
+        for worker in cluster.trial_workers():
+            held.setdefault(worker["pid"], worker)
+            psutil.Process(worker["pid"]).suspend()
+        return len(held) == 2
+
+    with search(tmp_path, *ENDLESS, f"--set=train.epochs={epochs}", "--set=search.trials=2") as driver:
+        driver.wait_for(both_held, "both workers")
+        assert gpus_by_node(held.values()) == [[1], [1]]
         on_second = cluster.second_node.children(recursive=True)
-        kill([*(psutil.Process(worker["pid"]) for worker in workers), cluster.second_node, *on_second])
+        survivor, doomed = sorted(map(psutil.Process, held), key=on_second.__contains__)
+        before = sum(map(len, epochs_of(tmp_path).values()))
+        doomed.resume()
+        driver.wait_for(lambda: sum(map(len, epochs_of(tmp_path).values())) > before + 1, "epochs on the second node")
+        kill([doomed, cluster.second_node, *on_second])
         at_the_loss = epochs_of(tmp_path)
-        cluster.second_node = cluster.add_node()
-        later = driver.wait_for(lambda: both_past(at_the_loss), "both trials to go on")
-    assert_nothing_redone(at_the_loss, later)
+        survivor.resume()
+        trials = driver.finish().json["trials"]
+    cluster.second_node = cluster.add_node()
+    assert max(map(len, at_the_loss.values())) < epochs
+    assert [(trial["state"], trial["epochs"]) for trial in trials] == [("finished", epochs)] * 2
+    assert_nothing_redone(at_the_loss, epochs_of(tmp_path))

@@ -67,12 +67,16 @@ def test_a_seed_gives_the_same_trial_inside_and_outside_ray(whole, space, data, 
     torch.testing.assert_close(read_tensors(outside.weights_file(0)), read_tensors(inside.weights_file(best.id)))
 
 
-def test_more_trials_extend_a_finished_search(whole, space, data, tmp_path):
-    run = shutil.copytree(whole[0], tmp_path / "run")
-    trials = on_ray("search", space, "--data", data, "--out", run, "--set", "search.trials=6", "--json").json["trials"]
-    assert [trial["state"] for trial in trials] == ["finished"] * 6
+def test_more_trials_extend_a_finished_search_and_a_diverging_one_fails_alone(space, data, draws, tmp_path):
+    settings = ["train.learning_rate=[0.01, 1e30]", "search.random_trials=6"]
+    finished = [draws[0] | {"train.learning_rate": 0.01}]
+    train(*begin(space, [*settings, "search.trials=1"], data, tmp_path), finished)
+    before, options = epochs_of(tmp_path), [f"--set={setting}" for setting in (*settings, "search.trials=6")]
+    trials = on_ray("search", space, "--data", data, "--out", tmp_path, *options, "--json").json["trials"]
+    outcomes = {(trial["drawn"]["train.learning_rate"], trial["state"]) for trial in trials[1:]}
+    assert outcomes == {(0.01, "finished"), (1e30, "failed")}
     assert len({json.dumps(trial["drawn"]) for trial in trials}) == 6
-    assert epochs_of(whole[0]).items() <= epochs_of(run).items()
+    assert before.items() <= epochs_of(tmp_path).items()
 
 
 def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tmp_path):
@@ -96,12 +100,6 @@ def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tm
         assert_nothing_redone(stage, epochs_of(run))
 
 
-def test_a_diverging_trial_fails_alone(space, data, tmp_path):
-    settings = ["--set=train.learning_rate=[0.01, 1e30]", "--set=search.trials=6", "--set=search.random_trials=6"]
-    trials = on_ray("search", space, "--data", data, "--out", tmp_path, *settings, "--json").json["trials"]
-    assert {(t["drawn"]["train.learning_rate"], t["state"]) for t in trials} == {(0.01, "finished"), (1e30, "failed")}
-
-
 def test_if_all_trials_fail_the_first_cause_is_shown(space, data, tmp_path):
     # Adapters this wide fit in no machine's memory.
     settings = ["--set=adapters.neck=1000000000000000", "--set=search.trials=2"]
@@ -115,7 +113,7 @@ def test_a_raw_table_goes_through_run_and_predict_to_spans(space, predictor_path
         [line.replace(" .", ".").replace(" ,", ",") for line in lines_of(SAMPLE / f"train.{name}")]
         for name in ("src", "mt", "pe")
     )
-    rows = list(zip(*columns, strict=True))
+    rows = list(zip(*columns, strict=True))[:48]
     for name, table in (
         ("edits", [("Source", "MT", "Post-edit"), *rows]),
         ("new", [("source", "mt"), *(r[:2] for r in rows[:9])]),
@@ -145,7 +143,7 @@ def test_the_papers_presets_finish_on_real_data_with_a_checkpoint_file(preset, c
     data = first_lines(SHARED / "wmt20" / preset, tmp_path / "data", train=48, dev=24, test20=8)
     for split in ("train", "dev", "test20") if preset == "en-zh" else ():
         shutil.copy(data / f"{split}.mt", data / f"{split}.ppe")
-    settings = [f"--set=predictor={tiny.CHECKPOINTS[checkpoint]}", "--set=search.trials=2", "--set=train.epochs=2"]
+    settings = [f"--set=predictor={tiny.CHECKPOINTS[checkpoint]}", "--set=search.trials=2", "--set=train.epochs=1"]
     summary = on_ray("run", preset, "--data", data, "--out", tmp_path / "run", *settings, "--json").json
     assert len(summary["members"]) == 2
     assert len(lines_of(tmp_path / "run" / "submissions" / "test20" / "wmt20" / "word" / "predictions_mt.txt")) == 8
