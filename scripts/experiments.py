@@ -41,7 +41,7 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "same": {"adapters.neck": "same", "adapters.scale_rate": True},
             "thick": {"adapters.neck": "thick", "adapters.scale_rate": True},
             "thick-unscaled": {"adapters.neck": "thick", "train.learning_rate": 4e-4},
-            "fine-tuned": {"fine_tune": True, "train.learning_rate": 5e-4},
+            "fine-tuned": {"fine_tune": True, "train.learning_rate": 2e-4},
             "human-post-edits": {"train.post_edit": "human"},
         },
     ),
