@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from unittest import mock
 
 import psutil
@@ -72,8 +73,8 @@ def test_a_whole_run_on_s3(search, data):
     assert Location.of("s3://bucket/run/submissions/test/wmt21/word.zip").is_file()
 
 
-def test_half_gpus_hold_two_trials_a_node_and_stop_ends_them(cluster, search, tmp_path):
-    with search(tmp_path, *ENDLESS, "--set=resources.gpus=0.5") as driver:
+def test_half_gpus_hold_two_trials_a_node_and_stop_ends_even_a_background_driver(cluster, search, tmp_path):
+    with search(tmp_path, *ENDLESS, "--set=resources.gpus=0.5", sigint=signal.SIG_IGN) as driver:
         workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 4 and found, "four workers")
         assert gpus_by_node(workers) == [[0.5, 0.5], [0.5, 0.5]]
         assert command("status", tmp_path, "--json").json["live"]

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -46,11 +46,26 @@ def request_stop(folder: Location) -> None:
 
 
 @contextmanager
+def _interruptible(stopping: threading.Event) -> Iterator[None]:
+    """A script starts `command &` with SIGINT ignored. Such a driver still ignores Ctrl-C, but must heed a stop."""
+
+    def interrupt_if_stopping(*_: object) -> None:
+        if stopping.is_set():
+            raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, interrupt_if_stopping)
+            stack.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
+        yield
+
+
+@contextmanager
 def hold(folder: Location) -> Iterator[None]:
     """A stop request arrives in the block as KeyboardInterrupt, like Ctrl-C."""
     process = psutil.Process()
     own = {"host": socket.gethostname(), "pid": process.pid, "born": process.create_time()}
-    released = threading.Event()
+    released, stopping = threading.Event(), threading.Event()
 
     def renew() -> None:
         (folder / _LEASE).write_json(own | {"renewed": time.time()})
@@ -62,6 +77,7 @@ def hold(folder: Location) -> Iterator[None]:
             with suppress(OSError):  # If storage is down for good, the work itself will say so.
                 if (folder / _STOP).is_file():
                     (folder / _STOP).delete()
+                    stopping.set()
                     process.send_signal(signal.SIGINT)
                 if polls % (RENEW_SECONDS // POLL_SECONDS) == 0:
                     renew()
@@ -75,7 +91,8 @@ def hold(folder: Location) -> Iterator[None]:
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        yield
+        with _interruptible(stopping):
+            yield
     finally:
         released.set()
         watcher.join()

@@ -1,6 +1,7 @@
 """Commands that use Ray. Each gets its own process, so that it can confine Ray before importing it."""
 
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -45,13 +46,19 @@ def kill(processes):
 class Driver:
     """A running `qe-ray`. Leaving the block kills what is left of it, and nothing else."""
 
-    def __init__(self, *arguments, env=None, cwd=None, wrapper=()):
+    def __init__(self, *arguments, env=None, cwd=None, wrapper=(), sigint=signal.SIG_DFL):
         self._folder = tempfile.TemporaryDirectory()
         self._out, self._err = (Path(self._folder.name) / name for name in ("out", "err"))
         with self._out.open("w") as out, self._err.open("w") as err:
             command = [*wrapper, sys.executable, "-m", "qe_ray", *map(str, arguments)]
             self.process = psutil.Popen(
-                command, stdout=out, stderr=err, env=os.environ | (env or {}), cwd=cwd or self._folder.name
+                command,
+                stdout=out,
+                stderr=err,
+                env=os.environ | (env or {}),
+                cwd=cwd or self._folder.name,
+                # Tests run in the background would otherwise hand down an ignored Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
             )
 
     def __enter__(self):
