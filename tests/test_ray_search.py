@@ -13,7 +13,7 @@ import torch
 from local_trials import begin, first_lines, train
 from support import tiny
 from support.common import SHARED, command, lines_of, needs_shared
-from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, wait_for
+from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, titled, wait_for
 
 from qe_ray.data.dataset import SAMPLE
 from qe_ray.training.records import Run
@@ -79,25 +79,27 @@ def test_more_trials_extend_a_finished_search_and_a_diverging_one_fails_alone(sp
     assert before.items() <= epochs_of(tmp_path).items()
 
 
-def test_the_same_command_resumes_after_ctrl_c_and_after_sigkill(space, data, tmp_path):
+def test_the_same_command_resumes_after_sigkill_and_after_ctrl_c(space, data, tmp_path):
     run = tmp_path / "run"
     search = ["search", space, "--data", data, "--out", run, "--json"]
     search += ["--set=train.epochs=8", "--set=search.grace_epochs=99", "--set=search.trials=6"]
-    stages = []
-    for interruption, epochs in ((signal.SIGINT, 10), (signal.SIGKILL, 22)):
+    stages, started = [], []
+    for interruption, epochs in ((signal.SIGKILL, 10), (signal.SIGINT, 22)):
         with Driver(*search) as driver:
             driver.wait_for(lambda epochs=epochs: sum(map(len, epochs_of(run).values())) >= epochs, "some epochs")
-            started = driver.descendants()
+            started.extend(driver.descendants())
             driver.process.send_signal(interruption)
             outcome = driver.finish()
         assert outcome.code != 0 and "Traceback" not in outcome.err
-        wait_for(lambda started=started: not any(map(alive, started)), "Ray's processes to end")
+        wait_for(lambda: not titled(started, "ResourceTrainable"), "the trials' workers to end")
         status = command("status", run, "--json").json
         assert status["trials_left"] and not status["live"]
         stages.append(epochs_of(run))
     assert [(trial["state"], trial["epochs"]) for trial in on_ray(*search).json["trials"]] == [("finished", 8)] * 6
     for stage in stages:
         assert_nothing_redone(stage, epochs_of(run))
+    # Checked last, because Ray's agents outlive a killed driver by a minute.
+    wait_for(lambda: not any(map(alive, started)), "Ray's processes to end")
 
 
 def test_if_all_trials_fail_the_first_cause_is_shown(space, data, tmp_path):
