@@ -56,6 +56,7 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "no-edit-rates": {"evidence.edit_rates": False},
             "no-surface": {"evidence.surface": False},
             "no-context-layer": {"context.width": 0},
+            "no-context-layer-mean-hter": {"context.width": 0, "hter_pooling": "mean"},
             "wide-context-layer": {"context.width": 256},
             "human-post-edits": {"train.post_edit": "human"},
             "mixed-post-edits": {"train.post_edit": "mix"},
