@@ -7,13 +7,13 @@ from qe_ray.errors import InputError
 
 if TYPE_CHECKING:
     from qe_ray.api import QualityEstimator, load
-    from qe_ray.ensemble.results import Prediction, Span
+    from qe_ray.formats.results import Prediction, Span
 
 __all__ = ["InputError", "Prediction", "QualityEstimator", "Span", "load"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without torch.
-_HOMES = {"load": "api", "QualityEstimator": "api", "Prediction": "ensemble.results", "Span": "ensemble.results"}
+_HOMES = {"load": "api", "QualityEstimator": "api", "Prediction": "formats.results", "Span": "formats.results"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,11 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from pyarrow import ArrowInvalid, fs
+from pyarrow import ArrowInvalid, Buffer, fs, memory_map
 
 from qe_ray.errors import InputError
 
 PARTIAL = ".partial"
+# An object store renames by copying, which is slow, and which Amazon refuses past 5 GiB.
+MOST_RENAMED_BYTES = 2**28
 
 
 @cache
@@ -106,11 +109,12 @@ class Location:
             raise InputError(f"{self}: format version {version} is newer than this qe-ray reads ({newest}); upgrade it")
         return document
 
-    @contextmanager
-    def writing(self) -> Iterator[IO[bytes]]:
-        """The file appears, or replaces an earlier one, only if the block ends without an error."""
+    def _refuse_folder(self) -> None:
         if self.is_dir():
             raise InputError(f"{self}: is a folder; name a file")
+
+    @contextmanager
+    def _renamed_into_place(self) -> Iterator[IO[bytes]]:
         if not self.scheme:
             self._fs.create_dir(self.parent.path)
         partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
@@ -123,7 +127,32 @@ class Location:
                 partial.delete()
             raise
 
+    def _upload(self, content: bytes | Buffer) -> None:
+        """An object appears only once its upload is closed. So a large one needs no rename, if sent in one call."""
+        large = len(content) > MOST_RENAMED_BYTES
+        with self._fs.open_output_stream(self.path, compression=None) if large else self._renamed_into_place() as file:
+            file.write(content)
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """The file appears, or replaces an earlier one, only if the block ends without an error."""
+        self._refuse_folder()
+        if not self.scheme:
+            with self._renamed_into_place() as file:
+                yield file
+            return
+        # Arrow cannot abandon an upload, so none begins until the content is whole.
+        with tempfile.TemporaryDirectory(prefix="qe-ray-") as scratch:
+            with (whole := Path(scratch) / "whole").open("wb") as file:
+                yield file
+            with memory_map(str(whole)) as mapped:
+                self._upload(mapped.read_buffer())
+
     def write_bytes(self, content: bytes) -> None:
+        if self.scheme:
+            self._refuse_folder()
+            self._upload(content)
+            return
         with self.writing() as file:
             file.write(content)
 

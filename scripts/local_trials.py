@@ -7,9 +7,9 @@ from typing import Any
 
 from qe_ray.config.files import load_space
 from qe_ray.data.split import ReadOptions
-from qe_ray.training.preparation import prepare
-from qe_ray.training.records import Run, TrialRecord
-from qe_ray.training.trial import Corpus, Trial
+from qe_ray.estimator.trial import Corpus, Trial
+from qe_ray.runs.preparation import prepare
+from qe_ray.runs.records import Run, TrialRecord
 
 
 def begin(space: str, overrides: Sequence[str], data: Path, out: Path, raw: bool = False) -> tuple[Run, Corpus]:

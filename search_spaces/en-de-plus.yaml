@@ -37,4 +37,4 @@ train:
 
 search: {trials: 56}                      # Four trials for each member.
 ensemble: {size: 14, method: greedy}      # Members are picked and weighted per task.
-resources: {cpus: 1, gpus: auto}          # A whole GPU a trial. With 0.5, two trials share one.
+resources: {cpus: 1, gpus: auto}          # Trials share a large GPU where they fit. With 1, each has its own.

@@ -9,6 +9,7 @@ aligner: FacebookAI/xlm-roberta-base      # Used only where source tags must be 
 adapters:
   sites: all                              # After self-attention and after the FFN, in every layer of both stacks.
   neck: [thin, same, thick]               # The paper's three sizes; thick was its best.
+  scale_rate: true                        # Ours: at the full rate, thick necks collapse. `false` is the literal recipe.
 
 loss:                                     # The paper weights each task but gives no values, so they are searched.
   words: {loguniform: [0.5, 2]}
@@ -27,4 +28,4 @@ train:                                    # The paper's: Adam at 1e-4 with no sc
 
 search: {trials: 56}                      # Four trials for each member.
 ensemble: {size: 14}                      # The paper's number of models.
-resources: {cpus: 1, gpus: auto}          # A whole GPU a trial. With 0.5, two trials share one.
+resources: {cpus: 1, gpus: auto}          # Trials share a large GPU where they fit. With 1, each has its own.

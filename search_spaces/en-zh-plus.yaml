@@ -21,6 +21,7 @@ evidence:                                 # Told to the heads beside the predict
   edit_hints: true
   edit_rates: true
   surface: true
+  character_forms: true                   # This predictor reads and writes ， as a plain comma.
 context: {width: 128}                     # Lets words see their neighbours and their links on the other side.
 
 loss:
@@ -37,4 +38,4 @@ train:
 
 search: {trials: 20}                      # Four trials for each member.
 ensemble: {size: 5, method: greedy}       # Members are picked and weighted per task.
-resources: {cpus: 1, gpus: auto}          # A whole GPU a trial. With 0.5, two trials share one.
+resources: {cpus: 1, gpus: auto}          # Trials share a large GPU where they fit. With 1, each has its own.

@@ -1,14 +1,19 @@
+import logging
 import os
 import shutil
 from functools import cache
+from unittest import mock
 
 import pytest
 import yaml
 from hypothesis import settings
-from local_trials import begin, train
+from pyarrow import fs
 from support import tiny
 from support.common import command, lines_of, write_split
+from support.processes import free_port
+from support.runs import first_lines, train
 
+from qe_ray import storage
 from qe_ray.data.dataset import SAMPLE
 
 settings.register_profile("quick", max_examples=80, derandomize=True, deadline=None, database=None)
@@ -72,7 +77,7 @@ def draws():
 def trained(space, data, draws, tmp_path_factory):
     """A run folder with four trials and an ensemble of three. Tests that change it take `own_run`."""
     folder = tmp_path_factory.mktemp("trained") / "run"
-    train(*begin(space, [], data, folder), draws)
+    train(space, [], data, folder, draws)
     assert command("select", folder).code == 0
     return folder
 
@@ -80,3 +85,35 @@ def trained(space, data, draws, tmp_path_factory):
 @pytest.fixture
 def own_run(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def pairs_data(data, tmp_path_factory):
+    """A folder a pair, with DA out of 100. The second pair's name is a pretence, and it has half the training rows."""
+    folder = tmp_path_factory.mktemp("pairs")
+    for pair, rows in {"en-de": 96, "en-cs": 48}.items():
+        own = first_lines(data, folder / pair, train=rows, dev=32, test=rows // 6)
+        for split in ("train", "dev", "test"):
+            write_split(own / split, da=[100 - 90 * float(hter) for hter in lines_of(own / f"{split}.hter")])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """An S3 server on loopback, with the bucket `bucket`. Gives the environment that reaches it."""
+    from moto.server import ThreadedMotoServer
+
+    port = free_port()
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    server.start()
+    keys = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
+    env = keys | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+    with mock.patch.dict(os.environ, env):
+        store = fs.S3FileSystem(
+            endpoint_override=env["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
+        )
+        store.create_dir("bucket")
+        yield env
+    storage._filesystem.cache_clear()
+    server.stop()

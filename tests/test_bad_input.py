@@ -3,8 +3,8 @@
 import pytest
 from support.common import command, edit_line, lines_of, write_split
 
+from qe_ray.runs import lease
 from qe_ray.storage import Location
-from qe_ray.training import lease
 
 
 @pytest.fixture

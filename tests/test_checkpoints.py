@@ -13,9 +13,7 @@ from support import tiny
 from support.common import models_of
 
 from qe_ray.errors import InputError
-from qe_ray.model.features import Models
-from qe_ray.model.predictors.sources import pin
-from qe_ray.model.predictors.weights import read_checkpoint
+from qe_ray.predictors.weights import read_checkpoint
 
 
 @pytest.fixture
@@ -53,8 +51,9 @@ def test_an_old_checkpoint_with_args_meters_and_fused_attention_loads_alike(copy
     # fastBPE's codes have a count on each line, and no version line.
     merges = (copy.parent / "bpecodes").read_text("utf-8").splitlines()[1:]
     (copy.parent / "bpecodes").write_text("".join(f"{merge} 7\n" for merge in merges), "utf-8")
-    old, new = (models_of(file).predictor("tiny") for file in (copy, tiny.FAIRSEQ))
+    old, new = (models_of(file).network("tiny") for file in (copy, tiny.FAIRSEQ))
     torch.testing.assert_close(old.state_dict(), new.state_dict(), atol=0, rtol=0)
+    old, new = (models_of(file).tokeniser("tiny") for file in (copy, tiny.FAIRSEQ))
     assert all(old.target.ids(word) == new.target.ids(word) for word in " ".join(tiny.GERMAN).split())
 
 
@@ -65,7 +64,7 @@ def test_a_pickled_call_is_refused_and_never_runs(copy, tmp_path):
 
     rewrite(copy, lambda checkpoint: checkpoint.update(extra_state=Call()))
     with pytest.raises(InputError, match=r"pickles .*mkdir"):
-        models_of(copy).predictor("tiny")
+        models_of(copy).tokeniser("tiny")
     assert not (tmp_path / "ran").exists()
 
 
@@ -82,7 +81,7 @@ def test_a_pickled_call_is_refused_and_never_runs(copy, tmp_path):
 def test_what_we_cannot_run_is_refused(copy, change, cause):
     rewrite(copy, change)
     with pytest.raises(InputError, match=cause):
-        models_of(copy).predictor("tiny")
+        models_of(copy).tokeniser("tiny")
 
 
 @pytest.mark.parametrize(
@@ -100,10 +99,10 @@ def test_a_missing_or_damaged_file_is_named(copy, name, content, cause):
     if content:
         (copy.parent / name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        models_of(copy).predictor("tiny")
+        models_of(copy).tokeniser("tiny")
 
 
 @pytest.mark.parametrize(("family", "pair", "cause"), [("fsmt", "en-fr", "translates en-de"), ("nllb", "en-xx", "xx")])
 def test_a_model_for_other_languages_is_refused(family, pair, cause, predictor_path):
     with pytest.raises(InputError, match=cause):
-        Models({"tiny": pin(str(predictor_path(family)))}, pair, "fp32").predictor("tiny")
+        models_of(predictor_path(family), pair=pair).tokeniser("tiny")

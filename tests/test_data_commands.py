@@ -50,7 +50,7 @@ def test_untokenised_text_without_raw_gets_a_message(tmp_path):
 def mirror(tmp_path, monkeypatch):
     """Serves given bytes from loopback as wmt20's En-De dev archive, and fetches them."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    entry = fetch._archives("wmt20", "en-de")["dev"]
+    (entry,) = fetch._entries("wmt20", "en-de", ["dev"])
     file = tmp_path / "served" / entry["commit"] / entry["path"]
     file.parent.mkdir(parents=True)
     with ThreadingHTTPServer(
@@ -88,8 +88,8 @@ def test_fetch_follows_no_path_or_link_in_an_archive(mirror, tmp_path, monkeypat
         link = tarfile.TarInfo("dev.mt")
         link.type, link.linkname = tarfile.SYMTYPE, "../dev.src"
         tar.addfile(link)
-    entry = fetch._archives("wmt20", "en-de")["dev"] | {"sha256": hashlib.sha256(archive.getvalue()).hexdigest()}
-    monkeypatch.setattr(fetch, "_archives", lambda *_: {"dev": entry})
+    entry = fetch._entries("wmt20", "en-de", ["dev"])[0] | {"sha256": hashlib.sha256(archive.getvalue()).hexdigest()}
+    monkeypatch.setattr(fetch, "catalogue", lambda: [entry])
     assert mirror(archive.getvalue()).code == 0
     assert [str(file.relative_to(tmp_path)) for file in tmp_path.rglob("dev.*")] == ["out/dev.src"]
 

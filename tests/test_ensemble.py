@@ -6,19 +6,20 @@ import sys
 
 import numpy as np
 import pytest
-from local_trials import begin, train
 from scipy.special import expit, logit
 from support import tiny
 from support.common import assert_same_scores, command, rows_of, segments_of
+from support.runs import train
 
 import qe_ray
 from qe_ray.data.segment import gold_labels
-from qe_ray.ensemble.combination import calibrate, greedy_weights
-from qe_ray.ensemble.results import labels_of
+from qe_ray.ensemble.calibration import platt_line
+from qe_ray.ensemble.combination import greedy_weights
+from qe_ray.formats.results import labels_of
 from qe_ray.metrics.scores import Tally
-from qe_ray.model.predictors import load_predictor
+from qe_ray.predictors import pinned
+from qe_ray.runs.records import Run
 from qe_ray.storage import Location
-from qe_ray.training.records import Run
 
 
 @pytest.fixture(scope="module")
@@ -76,9 +77,9 @@ def test_a_copy_reproduces_its_dev_scores_after_the_run_is_deleted(own_run, data
 
 
 def test_all_members_share_one_predictor(trained, rows):
-    load_predictor.cache_clear()
+    pinned._network.cache_clear()
     qe_ray.load(trained / "ensemble").predict(rows)
-    assert load_predictor.cache_info().misses == 1
+    assert pinned._network.cache_info().misses == 1
 
 
 @pytest.mark.parametrize(
@@ -132,6 +133,7 @@ def test_without_a_pseudo_pe_the_named_model_translates(own_run):
     assert estimator.predict(bare)[0].hter != estimator.predict([bare[0] | {"ppe": ""}])[0].hter
 
 
+@pytest.mark.slow
 def test_python_predicts_without_importing_ray(trained):
     code = "import sys, qe_ray; qe_ray.load(sys.argv[1]).predict([dict(src='a', mt='b', ppe='c')]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, trained / "ensemble"], text=True).split()
@@ -145,25 +147,26 @@ def test_predictors_and_inputs_mix_in_one_greedy_ensemble(data, rows, predictor_
         {"predictor": str(tiny.FAIRSEQ), "input": "forced", "loss.source": 0.0},
     ]
     (tmp_path / "space.yaml").write_text(json.dumps({"pair": "en-de", "train.epochs": 1, "variants": variants}))
-    train(*begin(str(tmp_path / "space.yaml"), [], data, tmp_path / "run"), [{"variants": v} for v in variants])
+    train(tmp_path / "space.yaml", [], data, tmp_path / "run", [{"variants": v} for v in variants])
     summary = command("select", tmp_path / "run", "--size", 3, "--method", "greedy", "--json").json
     manifest = manifest_of(tmp_path / "run" / "ensemble")
     assert len(manifest["models"]) == 2 and "test" in summary["tests"]
     assert all(sum(shares) == pytest.approx(1) for shares in manifest["weights"].values())
-    assert manifest["weights"]["source"][[member["trial"] for member in manifest["members"]].index(2)] == 0
+    source = dict(zip((member["trial"] for member in manifest["members"]), manifest["weights"]["source"], strict=True))
+    assert source.get(2, 0) == 0 and np.sum(list(manifest["weights"].values()), 0).all()
     assert len(qe_ray.load(tmp_path / "run" / "ensemble").predict(rows)) == len(rows)
 
 
 def test_greedy_selection_leaves_out_a_member_that_only_adds_noise():
     gold, a, b, noise = np.random.default_rng(0).normal(size=(4, 2000))
     members = [{"hter": gold + a}, {"hter": 3 * noise}, {"hter": gold + b}]
-    assert greedy_weights("hter", members, gold, [True] * 3, 4).tolist() == [0.5, 0, 0.5]
+    assert greedy_weights("hter", members, gold, [True] * 3, 4) == [0.5, 0, 0.5]
 
 
 def test_calibration_recovers_the_true_rate():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=20_000)
-    assert calibrate(logits, random.random(20_000) < expit(0.7 * logits - 1)) == pytest.approx([0.7, -1], abs=0.05)
+    assert platt_line(logits, random.random(20_000) < expit(0.7 * logits - 1)) == pytest.approx([0.7, -1], abs=0.05)
 
 
 def test_truncated_weights_are_refused_by_name(own_run):

@@ -5,8 +5,8 @@ from support.common import lines_of, models_of
 
 from qe_ray.data.dataset import SAMPLE
 from qe_ray.errors import InputError
-from qe_ray.model.fast_translation import FastTranslator, can_speed_up
-from qe_ray.model.translation import translate
+from qe_ray.predictors.fast_translation import FastTranslator, can_speed_up
+from qe_ray.predictors.translation import translate
 
 pytest.importorskip("ctranslate2", reason="CTranslate2 is installed on x86-64 Linux only")
 SOURCES = [[], *map(str.split, lines_of(SAMPLE / "test.src"))]
@@ -14,15 +14,16 @@ SOURCES = [[], *map(str.split, lines_of(SAMPLE / "test.src"))]
 
 def both(name, cache):
     models = models_of(name)
-    fast = FastTranslator(models.translator("tiny"), models.sources["tiny"], cache)
-    return fast(SOURCES), translate(models.translator("tiny"), SOURCES)
+    fast = FastTranslator(models, "tiny", cache)
+    return fast(SOURCES), translate(models, "tiny", SOURCES)
 
 
 def test_only_t5_is_handed_over(predictor_path):
     for path in (tiny.FAIRSEQ, predictor_path("marian")):
-        assert not can_speed_up(models_of(path).sources["tiny"])
+        assert not can_speed_up(models_of(path), "tiny")
 
 
+@pytest.mark.slow
 def test_real_t5_small_mostly_translates_as_our_decoder_does(tmp_path):
     try:
         fast, exact = both("google-t5/t5-small", tmp_path)

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
+from qe_ray.runs import lease
 from qe_ray.storage import Location
-from qe_ray.training import lease
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ WORDS = st.lists(st.sampled_from(["a", "A", "b", "c", "d", "e"]), max_size=14)
 REFERENCE = "Israeli officials are responsible for airport security"
 SYSTEM_A = "Israeli officials responsibility of airport safety"
 SYSTEM_B = "airport security Israeli officials are responsible"
+HALF = [dict.fromkeys(["words", "gaps", "source"], 0.5)] * 200
 
 
 def system(seed, noise, sentences=200):
@@ -33,14 +34,18 @@ def system(seed, noise, sentences=200):
     return outputs | {"hter": gold["hter"] + noise * random.normal(size=sentences) / 2}, gold
 
 
+def folded(side):
+    return np.hstack([np.append(words, False) | gaps for words, gaps in zip(side["words"], side["gaps"], strict=True)])
+
+
 def tally(seed, noise):
     outputs, gold = system(seed, noise)
-    return Tally.of(decide(outputs, dict.fromkeys(outputs, 0.5)), gold)
+    return Tally.of(decide(outputs, HALF), gold)
 
 
 def test_scores_equal_those_of_scikit_learn_and_scipy():
     outputs, gold = system(1, 0.6)
-    tags = decide(outputs, dict.fromkeys(outputs, 0.5))
+    tags = decide(outputs, HALF)
 
     def mcc(*tasks):
         return matthews_corrcoef(*(np.hstack([row for t in tasks for row in side[t]]) for side in (gold, tags)))
@@ -56,6 +61,7 @@ def test_scores_equal_those_of_scikit_learn_and_scipy():
             "mcc_words": mcc("words"),
             "mcc_gaps": mcc("gaps"),
             "mcc_source": mcc("source"),
+            "mcc_eos": matthews_corrcoef(*map(folded, (gold, tags))),
         }
     )
 
@@ -73,7 +79,7 @@ def test_the_trivial_floor_is_every_word_bad_and_every_gap_ok():
 def test_tuned_thresholds_follow_shifted_logits():
     outputs, gold = system(1, 0.5)
     shifted = outputs | {task: [row + 3 for row in outputs[task]] for task in ("words", "gaps", "source")}
-    tuned = Tally.of(decide(shifted, tune(shifted, gold, "mean")), gold).scores()
+    tuned = Tally.of(decide(shifted, [tune(shifted, gold, "mean")] * 200), gold).scores()
     untuned = tally(1, 0.5).scores()
     assert tuned["mcc_target"] > untuned["mcc_target"] and tuned["mcc_source"] >= untuned["mcc_source"]
 

@@ -6,16 +6,17 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from local_trials import begin, train
 from rich.console import Console
 from support.common import command, edit_line, lines_of, write_split
+from support.runs import train
 
 from qe_ray import Prediction, Span
 from qe_ray.cli.printing import print_marked
-from qe_ray.output.predictions import CarriedColumns, as_table, read_predictions, write_predictions
+from qe_ray.formats.predictions import CarriedColumns, as_table, read_predictions, schema_for, write_predictions
 from qe_ray.storage import Location
 
-ABOUT = {"format_version": 1, "pair": "en-de", "model_bytes": 900, "parameters": 70, "members": 3}
+ABOUT = {"format_version": 2, "pair": "en-de", "model_bytes": 900, "parameters": 70, "members": 3}
+SCHEMA = schema_for()
 ROWS = [
     Prediction(
         src="=a", mt="x y", src_tokens=["=a"], mt_tokens=["x", "y"], hter=0.5, hter_std=0.1,
@@ -31,7 +32,7 @@ SCORES = ["en-de\tM\t0\t0.500000", "en-de\tM\t1\t1.000000"]
 
 
 def written(file, rows=ROWS):
-    write_predictions(Location.of(file), [as_table(rows[:1], 0), as_table(rows[1:], 1)], ABOUT)
+    write_predictions(Location.of(file), [as_table(rows[:1], 0, SCHEMA), as_table(rows[1:], 1, SCHEMA)], ABOUT)
     return file
 
 
@@ -61,7 +62,7 @@ def test_carried_columns_keep_their_text_and_no_cell_is_a_formula(tmp_path):
     others = [{"id": "007", "@note": "=1+1"}, {"id": "8", "@note": " -2"}]
     carried = CarriedColumns(["id", "@note"], None)
     carried.observe(others)
-    write_predictions(Location.of(tmp_path / "p.csv"), [carried.append_to(as_table(ROWS, 0), others)], ABOUT)
+    write_predictions(Location.of(tmp_path / "p.csv"), [carried.append_to(as_table(ROWS, 0, SCHEMA), others)], ABOUT)
     cells = list(csv.reader(lines_of(tmp_path / "p.csv")))
     assert [row[-2:] for row in cells] == [["input_id", "'@note"], ["007", "'=1+1"], ["8", "' -2"]]
     assert not any(re.match(r"\s*[=+\-@]", cell) for row in cells for cell in row)
@@ -70,7 +71,7 @@ def test_carried_columns_keep_their_text_and_no_cell_is_a_formula(tmp_path):
 @pytest.mark.parametrize("suffix", [".parquet", ".jsonl", ".csv"])
 def test_a_failure_midway_leaves_the_earlier_predictions(suffix, tmp_path):
     def failing():
-        yield as_table(ROWS[1:], 0)
+        yield as_table(ROWS[1:], 0, SCHEMA)
         raise OSError("No space left on device")
 
     file = Location.of(written(tmp_path / f"p{suffix}"))
@@ -155,7 +156,7 @@ def test_compare(trained, data, tmp_path):
 def test_the_report_stands_alone_and_escapes_text(space, own_data, draws, tmp_path):
     tags = lines_of(own_data / "dev.mt")
     write_split(own_data / "dev", mt=["<script>x</script> " + line.partition(" ")[2] for line in tags])
-    train(*begin(space, [], own_data, tmp_path / "run"), draws[:2])
+    train(space, [], own_data, tmp_path / "run", draws[:2])
     assert "flatter" in command("select", tmp_path / "run").out
     assert command("report", tmp_path / "run").code == 0
     page = (tmp_path / "run" / "report.html").read_text("utf-8")

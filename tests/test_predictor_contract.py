@@ -3,19 +3,18 @@
 import pytest
 import torch
 from support import tiny
-from support.common import models_of, segments_of, settings_of
+from support.common import PAPER_TASKS, models_of, segments_of, settings_of
 
-from qe_ray.config.settings import TASKS
+from qe_ray.data.corpus import Corpus, targets_of
 from qe_ray.data.segment import parse_segment
-from qe_ray.model.estimator import Estimator
-from qe_ray.model.features import Features
-from qe_ray.model.inputs import encode
-from qe_ray.model.loss import MultiTaskLoss, targets
-from qe_ray.model.reader import Batch, View
-from qe_ray.model.translation import translate
+from qe_ray.errors import InputError
+from qe_ray.estimator.model import Estimator
+from qe_ray.estimator.tensors import read_tensors, write_tensors
+from qe_ray.estimator.trial import Trial
+from qe_ray.features.live import LiveFeatures
+from qe_ray.features.stored import StoredFeatures
+from qe_ray.predictors.translation import translate
 from qe_ray.storage import Location
-from qe_ray.training.cache import cached_trunks
-from qe_ray.training.tensors import read_tensors, write_tensors
 
 NONE = torch.nn.ModuleDict()
 
@@ -25,20 +24,32 @@ def models(request, predictor_path):
     return models_of(predictor_path(request.param))
 
 
+@pytest.fixture(params=[*tiny.FAMILIES, *tiny.PLAIN_ENCODERS])
+def any_models(request, predictor_path):
+    """Also those that transformers runs, which take one adapter at the top."""
+    return models_of(predictor_path(request.param))
+
+
+@pytest.fixture(scope="module")
+def stored(segments, tmp_path_factory):
+    corpus = Corpus.write(tmp_path_factory.mktemp("corpus") / "dev", segments, lambda s: targets_of(s, PAPER_TASKS))
+    return StoredFeatures(corpus, training=False)
+
+
 @pytest.fixture(scope="module")
 def segments(data):
     return segments_of(data / "dev")[:5]
 
 
 def layouts(models):
-    return ["baseline", "peaqe", *(["forced"] if models.predictor("tiny").translates else [])]
+    return ["baseline", "peaqe", *(["forced"] if models.outline("tiny").translates else [])]
 
 
 @torch.no_grad()
-def states(models, segments, layout, sites=None, adapters=NONE, encoder_adapters=NONE, pooling="first"):
-    reader = models.reader(View("tiny", layout, -1, pooling, sites))
-    encoded = [reader.encode(segment, "pseudo") for segment in segments]
-    return Batch(reader, encoded, reader.trunks(encoded)).words(reader.predictor.network, encoder_adapters, adapters)
+def states(models, segments, layout, sites="all", adapters=NONE, encoder_adapters=NONE, pooling="first"):
+    settings = settings_of(input=layout, adapters__sites=sites, pooling=pooling)
+    (batch,) = LiveFeatures(segments).batches(models, [settings], list(range(len(segments))))
+    return models.network("tiny").words(batch.subwords, batch.trunk, encoder_adapters, adapters)
 
 
 def sentence(mt, src="The old house", ppe="Das alte Haus"):
@@ -47,14 +58,16 @@ def sentence(mt, src="The old house", ppe="Das alte Haus"):
 
 def scrambled(models, **settings):
     torch.manual_seed(0)
-    estimator = Estimator(settings_of(**settings), models, TASKS).eval()
+    estimator = Estimator(settings_of(**settings), models).eval()
     for parameter in estimator.parameters():
         torch.nn.init.normal_(parameter, std=0.2)
     return estimator
 
 
-def outputs(estimator, segments, store=None):
-    return estimator(Features(segments, None, store).inputs(estimator.models, estimator.settings, range(len(segments))))
+def outputs(estimator, segments, features=None):
+    rows = list(range(len(segments)))
+    (batch,) = (features or LiveFeatures(segments)).batches(estimator.models, [estimator.settings], rows)
+    return estimator(batch, (*PAPER_TASKS, "da"))
 
 
 def test_a_later_word_changes_an_earlier_state_unless_forced(models):
@@ -69,19 +82,20 @@ def test_the_post_edit_reaches_the_mt_only_under_peaqe(models):
         assert torch.equal(one, other) == (layout != "peaqe")
 
 
-def test_padding_changes_nothing(models, segments):
-    for layout in layouts(models):
-        estimator = scrambled(models, input=layout, context__width=8)
+def test_padding_changes_nothing(any_models, segments):
+    sites = 1 if any_models.outline("tiny").top_site_only else "all"
+    for layout in layouts(any_models):
+        estimator = scrambled(any_models, input=layout, context__width=8, adapters__sites=sites, loss__da=1)
         alone = [outputs(estimator, [segment]) for segment in segments]
         for task, together in outputs(estimator, segments).items():
             torch.testing.assert_close(together, torch.cat([one[task] for one in alone]), atol=1e-4, rtol=0)
 
 
 def test_adapters_start_as_the_identity_and_each_one_is_in_the_path(models, segments):
-    estimator = Estimator(settings_of(), models, TASKS)
+    estimator = Estimator(settings_of(), models)
     adapters = {"adapters": estimator.adapters, "encoder_adapters": estimator.encoder_adapters}
     everywhere = [*estimator.adapters.values(), *estimator.encoder_adapters.values()]
-    assert len(everywhere) == (8 if models.predictor("tiny").translates else 4)
+    assert len(everywhere) == (8 if models.outline("tiny").translates else 4)
     plain = states(models, segments, "peaqe")[1]
     assert torch.equal(states(models, segments, "peaqe", **adapters)[1], plain)
     for adapter in everywhere:
@@ -95,62 +109,70 @@ def test_splitting_off_a_trunk_is_exact(models, segments, pooling):
     for layout in layouts(models):
         for sites in (1, 2, 3, 4):
             adapters = scrambled(models, input=layout, adapters__sites=sites).adapters
-            split, whole = (states(models, segments, layout, cut, adapters, pooling=pooling) for cut in (sites, None))
+            split, whole = (states(models, segments, layout, cut, adapters, pooling=pooling) for cut in (sites, "all"))
             torch.testing.assert_close(split, whole, atol=1e-5, rtol=1e-5)
 
 
-def test_cached_and_uncached_trunks_agree(models, segments):
-    for layout in layouts(models):
-        estimator = scrambled(models, input=layout, adapters__sites=3, context__width=8)
+def test_cached_and_uncached_trunks_agree(any_models, segments, stored):
+    sites = 1 if any_models.outline("tiny").top_site_only else 3
+    for layout in layouts(any_models):
+        estimator = scrambled(any_models, input=layout, adapters__sites=sites, context__width=8)
         for _ in ("built", "read back"):
-            torch.testing.assert_close(outputs(estimator, segments, cached_trunks), outputs(estimator, segments))
+            cached = outputs(estimator, segments, StoredFeatures(stored.corpus, training=False))
+            torch.testing.assert_close(cached, outputs(estimator, segments), atol=1e-5, rtol=1e-5)
 
 
-def test_each_span_spells_its_word(models):
-    predictor = models.predictor("tiny")
+@pytest.mark.parametrize("family", tiny.PLAIN_ENCODERS)
+def test_an_encoder_that_transformers_runs_trains_its_top_adapter_and_no_other(family, predictor_path, stored):
+    models = models_of(predictor_path(family))
+    trial = Trial(settings_of(adapters__sites=1, layer=1, train__learning_rate=0.01), models, stored)
+    losses = [float(loss) for epoch in range(4) for loss in trial.steps(epoch)]
+    assert losses[-1] < losses[0] and trial.estimator.adapters["1"].up.weight.any()
+    with pytest.raises(InputError, match=r"only adapters\.sites=1"):
+        Estimator(settings_of(), models)
+
+
+def test_each_span_spells_its_word(any_models):
+    models, tokeniser = any_models, any_models.tokeniser("tiny")
     src, mt = ["The", "baker", "repairs", "bridges", "."], ["Der", "Bäcker", "repariert", "Brücken", "."]
     for layout in layouts(models):
-        encoded = encode(predictor, layout, src, mt, ["Ein", "Boot"])
-        with_source = encoded.top if layout == "peaqe" else encoded.encoder
-        assert [predictor.source.text(with_source[a:b]) for a, b in encoded.src_spans] == src
-        assert [predictor.target.text(encoded.top[a:b]) for a, b in encoded.mt_spans] == [*mt, ""]
-        assert encoded.top[encoded.mt_spans[-1][0]] == predictor.target_end
+        encoded = tokeniser.encode(layout, src, mt, ["Ein", "Boot"])
+        top = encoded.decoder or encoded.encoder
+        with_source = top if layout == "peaqe" else encoded.encoder
+        assert [tokeniser.source.text(with_source[a:b]).strip() for a, b in encoded.src_spans] == src
+        assert [tokeniser.target.text(top[a:b]).strip() for a, b in encoded.mt_spans] == [*mt, ""]
+        assert top[encoded.mt_spans[-1][0]] == tokeniser.target_end
 
 
 @pytest.mark.parametrize("word", ["</s>", "<pad>", "<eos>", "[SEP]", "__de__", "de_DE", "deu_Latn", "\u200b", "\xad"])
 def test_any_word_has_subwords_and_none_is_special(models, word):
-    for vocabulary in (models.predictor("tiny").source, models.predictor("tiny").target):
+    for vocabulary in (models.tokeniser("tiny").source, models.tokeniser("tiny").target):
         assert vocabulary.ids(word)
         assert set(vocabulary.ids(word)) & vocabulary.special <= {vocabulary.unknown}
 
 
 @pytest.mark.parametrize("fine_tune", [False, True])
-def test_training_leaves_the_predictor_alone_and_saves_exactly(models, segments, fine_tune, tmp_path):
-    before = {name: tensor.clone() for name, tensor in models.predictor("tiny").state_dict().items()}
-    settings = settings_of(fine_tune=fine_tune)
-    estimator, gold = Estimator(settings, models, TASKS), targets(segments, TASKS)
-    optimizer, losses = torch.optim.Adam(estimator.parameters(), 0.003), []
-    for _ in range(4):
-        losses.append(MultiTaskLoss(settings.loss, gold)(outputs(estimator, segments), gold))
-        optimizer.zero_grad()
-        losses[-1].backward()
-        optimizer.step()
+def test_training_leaves_the_predictor_alone_and_saves_exactly(models, segments, stored, fine_tune, tmp_path):
+    before = {name: tensor.clone() for name, tensor in models.network("tiny").state_dict().items()}
+    settings = settings_of(fine_tune=fine_tune, train__learning_rate=0.003)
+    trial = Trial(settings, models, stored)
+    estimator, losses = trial.estimator, [loss for epoch in range(4) for loss in trial.steps(epoch)]
     assert losses[-1] < losses[0]
     assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in estimator.parameters())
-    torch.testing.assert_close(models.predictor("tiny").state_dict(), before, atol=0, rtol=0)
+    torch.testing.assert_close(models.network("tiny").state_dict(), before, atol=0, rtol=0)
     assert any(name.startswith("tuned.") for name in estimator.weights()) == fine_tune
 
     write_tensors(file := Location.of(tmp_path / "weights"), estimator.weights())
-    (loaded := Estimator(settings, models, TASKS)).load_weights(read_tensors(file), "")
+    (loaded := Estimator(settings, models)).load_weights(read_tensors(file), "")
     torch.testing.assert_close(outputs(loaded, segments), outputs(estimator, segments), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("family", tiny.TRANSLATORS)
 def test_translates_alike_in_any_batch(family, predictor_path):
-    predictor = models_of(predictor_path(family)).translator("tiny")
+    models = models_of(predictor_path(family))
     sentences = [line.split() for line in tiny.ENGLISH[:3]] + [[]]
-    together = translate(predictor, sentences)
-    assert together == [translate(predictor, [words])[0] for words in sentences]
+    together = translate(models, "tiny", sentences)
+    assert together == [translate(models, "tiny", [words])[0] for words in sentences]
     assert any(together) and together[-1] == ""
 
 

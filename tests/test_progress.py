@@ -1,5 +1,7 @@
+from dataclasses import replace
+
 from qe_ray.cluster.progress import StatusLine, search_status
-from qe_ray.training.records import TrialRecord
+from qe_ray.runs.records import TrialRecord
 
 
 def running(*seconds):
@@ -16,3 +18,8 @@ def test_a_log_gets_the_last_line_once(capsys):
     line.show("done")
     line.show("done", last=True)
     assert capsys.readouterr().err == "done\n"
+
+
+def test_time_left_counts_the_time_spent_on_checkpoints():
+    records = [replace(running(600, 10), saving_seconds=15), running(600)]
+    assert search_status(records, trials=4, epochs=3, slots=2).endswith("about 68 s left")

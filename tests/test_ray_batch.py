@@ -1,6 +1,8 @@
 """`predict` and `pseudo-pe` on a private local Ray."""
 
+import json
 import signal
+from pathlib import Path
 
 import pytest
 from support import tiny
@@ -8,9 +10,12 @@ from support.common import assert_same_scores, lines_of, models_of, rows_of, wri
 from support.processes import Driver, kill, on_ray, titled
 
 import qe_ray
-from qe_ray.model.translation import translate
-from qe_ray.output.predictions import read_predictions
+from qe_ray.formats.predictions import read_predictions
+from qe_ray.predictors.translation import translate
 from qe_ray.storage import Location
+
+pytestmark = pytest.mark.slow
+RELEASED = Path(__file__).parent / "fixtures" / "released" / "format-1"
 
 
 def predicted(file):
@@ -41,12 +46,18 @@ def test_two_actors_of_which_one_is_killed_lose_and_repeat_no_row(trained, data,
 
 
 def test_a_skipped_sentence_gets_an_error_and_other_columns_are_carried(trained, tmp_path):
-    (tmp_path / "in.tsv").write_text(f"id\tsrc\tmt\tppe\n007\ta\tb\tc\nNA\ta\t{'Brücke ' * 1100}\tc\n", "utf-8")
+    rows = [["007", "a", "b", "c", "cs-CZ", "0.5"], ["NA", "a", "Brücke " * 1100, "c", "de", "1"]]
+    lines = ["id\tsrc\tmt\tppe\ttarget_lang\tda", *map("\t".join, rows)]
+    (tmp_path / "in.tsv").write_text("\n".join(lines), "utf-8")
     outcome = on_ray("predict", trained / "ensemble", "in.tsv", "--out", "p.jsonl", "--skip-invalid", cwd=tmp_path)
     assert outcome.code == 0 and "1 rows got an error" in outcome.err
     first, second = predicted(tmp_path / "p.jsonl")
     assert first.hter is not None and second.hter is None and "too long" in second.error
-    assert '"input_id": "007"' in lines_of(tmp_path / "p.jsonl")[0]
+    assert "1 rows are of a pair that the model was not trained on (en-cs: 1)" in outcome.err
+    assert (first.lp, second.lp, first.da) == ("en-cs", "en-de", None)
+    released = json.loads(lines_of(RELEASED / "predictions" / "test.jsonl")[0])
+    written = json.loads(lines_of(tmp_path / "p.jsonl")[0])
+    assert list(written) == [*released, "input_id", "ppe", "target_lang", "da"] and written["input_id"] == "007"
 
 
 def test_pseudo_pe_resumes_after_a_kill(data, tmp_path):
@@ -61,6 +72,6 @@ def test_pseudo_pe_resumes_after_a_kill(data, tmp_path):
     left = len(sources) - 128 * len(list(parts.glob("[!.]*.json")))
     assert not out.exists()
     assert f"Translated {left:,} of {left:,}" in on_ray(*translating).err
-    alone = translate(models_of(tiny.FAIRSEQ).translator("tiny"), [line.split() for line in sources[:128]])
+    alone = translate(models_of(tiny.FAIRSEQ), "tiny", [line.split() for line in sources[:128]])
     assert [line.replace(" ", "") for line in lines_of(out)[:128]] == [line.replace(" ", "") for line in alone]
     assert len(lines_of(out)) == len(sources) and not parts.exists()

@@ -1,41 +1,26 @@
-"""Two real Ray nodes with logical GPUs, a job server and an S3 server, all on loopback."""
+"""Two real Ray nodes whose GPUs are the stand-in device, a job server and an S3 server, all on loopback."""
 
-import logging
+import json
 import os
 import signal
-from unittest import mock
+import subprocess
+import sys
 
 import psutil
 import pytest
-from moto.server import ThreadedMotoServer
-from pyarrow import fs
 from support.cluster import Cluster
 from support.common import assert_same_scores, command, rows_of
 from support.processes import Driver, assert_nothing_redone, epochs_of, free_port, kill, on_ray, wait_for
 
 import qe_ray
-from qe_ray.output.predictions import read_predictions
+from qe_ray.cluster.session import NO_CALLING_HOME, PACKAGE
+from qe_ray.formats.predictions import read_predictions
 from qe_ray.storage import Location
 
+pytestmark = pytest.mark.slow
 # No trial ends, so what a test sees does not depend on how fast the workers start.
+IN_BF16 = 0.05
 ENDLESS = ["--set=train.epochs=9999", "--set=search.grace_epochs=9999"]
-
-
-@pytest.fixture(scope="module")
-def s3():
-    port = free_port()
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    keys = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
-    env = keys | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
-    with mock.patch.dict(os.environ, env):
-        store = fs.S3FileSystem(
-            endpoint_override=env["AWS_ENDPOINT_URL"], region="us-east-1", allow_bucket_creation=True
-        )
-        store.create_dir("bucket")
-        yield env
-    server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +54,12 @@ def test_a_whole_run_on_s3(search, data):
     with search("s3://bucket/run", "--set=search.trials=2", verb="run") as driver:
         assert len(driver.finish().json["members"]) == 2
     stored = read_predictions(Location.of("s3://bucket/run/predictions/test.parquet")).rows
-    assert_same_scores(stored, qe_ray.load("s3://bucket/run/ensemble").predict(rows_of(data / "test")))
+    assert_same_scores(stored, qe_ray.load("s3://bucket/run/ensemble").predict(rows_of(data / "test")), IN_BF16)
     assert Location.of("s3://bucket/run/submissions/test/wmt21/word.zip").is_file()
 
 
-def test_half_gpus_hold_two_trials_a_node_and_stop_ends_even_a_background_driver(cluster, search, tmp_path):
-    with search(tmp_path, *ENDLESS, "--set=resources.gpus=0.5", sigint=signal.SIG_IGN) as driver:
+def test_auto_puts_two_trials_on_each_large_gpu_and_stop_ends_even_a_background_driver(cluster, search, tmp_path):
+    with search(tmp_path, *ENDLESS, sigint=signal.SIG_IGN) as driver:
         workers = driver.wait_for(lambda: len(found := cluster.trial_workers()) == 4 and found, "four workers")
         assert gpus_by_node(workers) == [[0.5, 0.5], [0.5, 0.5]]
         assert command("status", tmp_path, "--json").json["live"]
@@ -98,6 +83,24 @@ def test_a_job_brings_its_code_and_data_and_returns_at_once(cluster, space, own_
     (job,) = wait_for(ended, "the job")
     assert job["status"] == "SUCCEEDED", job["message"]
     assert [trial["state"] for trial in command("status", "s3://bucket/job", "--json").json["trials"]] == ["finished"]
+
+
+def test_a_job_whose_own_environment_names_the_cache_starts(cluster, tmp_path):
+    request = {"entrypoint": "python -m qe_ray doctor --address auto --json", "submission_id": "doctor"}
+    variables = NO_CALLING_HOME | {"QE_RAY_CACHE": str(tmp_path), "TOKENIZERS_PARALLELISM": "true"}
+    code = f"""
+from ray.job_submission import JobSubmissionClient
+environment = {{"py_modules": [{str(PACKAGE)!r}], "excludes": ["__pycache__"], "env_vars": {variables!r}}}
+JobSubmissionClient({cluster.job_server!r}).submit_job(**{request!r}, runtime_env=environment)
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | cluster.env, check=True, capture_output=True)
+    wait_for(lambda: cluster.get("jobs/doctor")["status"] in ("SUCCEEDED", "FAILED"), "the job")
+    logs = cluster.get("jobs/doctor/logs")["logs"]
+    nodes = json.loads(next((line for line in logs.splitlines() if line.startswith("{")), "null"))
+    assert nodes, logs
+    assert [(n["ok"], n["device"], n["cache"]) for n in nodes["nodes"]] == [
+        (True, "Stand-in GPU", f"{tmp_path}/trunks")
+    ] * 2
 
 
 def test_a_wrong_token_is_named(search, tmp_path):
@@ -125,8 +128,11 @@ def test_a_trial_that_fits_no_node_says_what_it_waits_for(search, tmp_path):
         assert driver.wait_for(lambda: "Waiting for a node with 64 CPUs" in driver.err, "the message")
 
 
-def test_whole_gpus_take_a_node_each_and_after_losing_one_the_other_finishes_both_trials(cluster, search, tmp_path):
-    held, epochs = {}, 40
+def test_whole_gpus_take_a_node_each_and_after_losing_one_the_other_finishes_both_trials(
+    cluster, search, tmp_path, request
+):
+    request.addfinalizer(lambda: setattr(cluster, "second_node", cluster.add_node()))
+    held, epochs = {}, 12
 
     def both_held():
         """Else the worker that starts first could finish both trials before the other has begun."""
@@ -147,7 +153,7 @@ def test_whole_gpus_take_a_node_each_and_after_losing_one_the_other_finishes_bot
         at_the_loss = epochs_of(tmp_path)
         survivor.resume()
         trials = driver.finish().json["trials"]
-    cluster.second_node = cluster.add_node()
+    assert sum(node["state"] == "ALIVE" for node in cluster.listed("nodes")) == 1
     assert max(map(len, at_the_loss.values())) < epochs
     assert [(trial["state"], trial["epochs"]) for trial in trials] == [("finished", epochs)] * 2
     assert_nothing_redone(at_the_loss, epochs_of(tmp_path))

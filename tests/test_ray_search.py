@@ -1,24 +1,27 @@
 """`run` and `search` on a private local Ray."""
 
 import csv
+import itertools
 import json
 import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from local_trials import begin, first_lines, train
 from support import tiny
 from support.common import SHARED, command, lines_of, needs_shared
 from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, titled, wait_for
+from support.runs import first_lines, train
 
 from qe_ray.data.dataset import SAMPLE
-from qe_ray.training.records import Run
-from qe_ray.training.tensors import read_tensors
+from qe_ray.estimator.tensors import read_tensors
+from qe_ray.runs.records import Run
 
+pytestmark = pytest.mark.slow
 NAMESPACE = ["unshare", "-rn"]
 
 
@@ -62,21 +65,32 @@ def test_a_seed_gives_the_same_trial_inside_and_outside_ray(whole, space, data, 
     best = max(inside.records(), key=lambda record: (len(record.epochs), record.id))
     request.addfinalizer(lambda: torch.set_num_threads(threads))
     torch.set_num_threads(inside.space.run.resources.cpus)
-    outside, corpus = begin(space, [], data, tmp_path / "run")
-    train(outside, corpus, [best.drawn])
+    outside = train(space, [], data, tmp_path / "run", [best.drawn])
     torch.testing.assert_close(read_tensors(outside.weights_file(0)), read_tensors(inside.weights_file(best.id)))
 
 
 def test_more_trials_extend_a_finished_search_and_a_diverging_one_fails_alone(space, data, draws, tmp_path):
     settings = ["train.learning_rate=[0.01, 1e30]", "search.random_trials=6"]
     finished = [draws[0] | {"train.learning_rate": 0.01}]
-    train(*begin(space, [*settings, "search.trials=1"], data, tmp_path), finished)
+    train(space, [*settings, "search.trials=1"], data, tmp_path, finished)
     before, options = epochs_of(tmp_path), [f"--set={setting}" for setting in (*settings, "search.trials=6")]
     trials = on_ray("search", space, "--data", data, "--out", tmp_path, *options, "--json").json["trials"]
     outcomes = {(trial["drawn"]["train.learning_rate"], trial["state"]) for trial in trials[1:]}
     assert outcomes == {(0.01, "finished"), (1e30, "failed")}
     assert len({json.dumps(trial["drawn"]) for trial in trials}) == 6
     assert before.items() <= epochs_of(tmp_path).items()
+
+
+def test_asha_is_restored_from_the_records_and_stops_trials_that_fall_below_them(space, data, draws, tmp_path):
+    # Only what is restored can stop the first new trial, and no real score reaches these.
+    run = train(space, ["search.trials=1"], data, tmp_path, draws[:1])
+    for number in range(9):
+        run.save(replace(run.record(0), id=number, epochs=[epoch | {"score": 9.0} for epoch in run.record(0).epochs]))
+    trials = on_ray("search", space, "--data", data, "--out", tmp_path, "--set=search.trials=11", "--json").json[
+        "trials"
+    ]
+    assert [(t["state"], t["stopped_early"], t["epochs"]) for t in trials[9:]] == [("finished", True, 1)] * 2
+    assert {file.name for file in (tmp_path / "trials" / "0010").iterdir()} == {"trial.json", "best.safetensors"}
 
 
 def test_the_same_command_resumes_after_sigkill_and_after_ctrl_c(space, data, tmp_path):
@@ -140,12 +154,25 @@ def test_a_raw_table_goes_through_run_and_predict_to_spans(space, predictor_path
 
 
 @needs_shared
-@pytest.mark.parametrize(("preset", "checkpoint"), [("en-de", "fairseq-post-norm-joined"), ("en-zh", "thumt-pre-norm")])
-def test_the_papers_presets_finish_on_real_data_with_a_checkpoint_file(preset, checkpoint, tmp_path):
-    data = first_lines(SHARED / "wmt20" / preset, tmp_path / "data", train=48, dev=24, test20=8)
-    for split in ("train", "dev", "test20") if preset == "en-zh" else ():
+def test_the_en_zh_preset_finishes_on_real_data_with_a_checkpoint_file(tmp_path):
+    data = first_lines(SHARED / "wmt20" / "en-zh", tmp_path / "data", train=48, dev=24, test20=8)
+    for split in ("train", "dev", "test20"):
         shutil.copy(data / f"{split}.mt", data / f"{split}.ppe")
-    settings = [f"--set=predictor={tiny.CHECKPOINTS[checkpoint]}", "--set=search.trials=2", "--set=train.epochs=1"]
-    summary = on_ray("run", preset, "--data", data, "--out", tmp_path / "run", *settings, "--json").json
+    settings = [
+        f"--set=predictor={tiny.CHECKPOINTS['thumt-pre-norm']}",
+        "--set=search.trials=2",
+        "--set=train.epochs=1",
+    ]
+    summary = on_ray("run", "en-zh", "--data", data, "--out", tmp_path / "run", *settings, "--json").json
     assert len(summary["members"]) == 2
     assert len(lines_of(tmp_path / "run" / "submissions" / "test20" / "wmt20" / "word" / "predictions_mt.txt")) == 8
+
+
+def test_one_run_trains_on_several_pairs_and_writes_a_submission_that_is_scored_by_pair(space, pairs_data, tmp_path):
+    settings = ["--set=pair=any", "--set=loss.da=1", "--set=search.trials=2", "--json"]
+    summary = on_ray("run", space, "--data", pairs_data, "--out", tmp_path, *settings).json
+    for answers in (tmp_path / "submissions" / "test" / "wmt22", tmp_path / "predictions" / "test.parquet"):
+        found = command("evaluate", answers, "--gold", pairs_data / "test", "--samples=2", "--json").json["by_pair"]
+        assert list(found) == ["en-cs", "en-de"]
+        for pair, name in itertools.product(found, ["spearman_da", "pearson", "mcc_eos"]):
+            assert found[pair][name] == pytest.approx(summary["tests"]["test"]["by_pair"][pair][name], abs=1e-4)

@@ -3,7 +3,7 @@
 import pytest
 from support.common import SHARED, command, lines_of, needs_shared
 
-from qe_ray.data.text import looks_untokenised, tokenise
+from qe_ray.text.words import looks_untokenised, tokenise
 
 pytestmark = needs_shared
 

@@ -5,16 +5,17 @@ import shutil
 from pathlib import Path
 
 import pytest
-from local_trials import begin, train
 from support.common import assert_same_scores, command, lines_of, rows_of
+from support.runs import train
 
 import qe_ray
 from qe_ray.config.files import load_space
 from qe_ray.errors import InputError
-from qe_ray.output.predictions import read_predictions
+from qe_ray.formats.predictions import read_predictions
+from qe_ray.runs.manifest import RunManifest
+from qe_ray.runs.records import Run
+from qe_ray.runs.resuming import refuse_changed_settings, space_for
 from qe_ray.storage import Location
-from qe_ray.training.records import Run
-from qe_ray.training.resuming import refuse_changed_settings, space_for
 
 RELEASES = sorted((Path(__file__).parent / "fixtures" / "released").glob("format-*"))
 PRESETS = sorted((Path(__file__).parent / "fixtures" / "released").glob("presets-*.json"))
@@ -59,7 +60,7 @@ def test_the_run_reports_and_selects_the_same_ensemble(stored):
 def test_the_search_space_resumes_its_unfinished_trial(stored):
     before = json.loads(Path("run/trials/0003/trial.json").read_text())
     assert [t["state"] for t in command("status", "run", "--json").json["trials"]] == ["finished"] * 3 + ["running"]
-    resumed = train(*begin("space.yaml", ["search.trials=4"], Path("data"), Path("run")), [{}] * 4)[3]
+    resumed = train("space.yaml", ["search.trials=4"], "data", "run", [{}] * 4).record(3)
     assert (resumed.state, len(resumed.epochs), resumed.epochs[:1]) == ("finished", 3, before["epochs"])
 
 
@@ -68,7 +69,7 @@ def test_a_run_goes_on_with_the_version_of_its_preset_that_it_began_with(name, b
     """If this fails, copy the preset as it was released into search_spaces/earlier/."""
     run = Run(str(tmp_path))
     assert space_for(run, name, []) == load_space(name)
-    run.write_manifest({"space": began})
+    run.write_manifest(RunManifest(space=began))
     refuse_changed_settings(run, extended := space_for(run, name, ["search.trials=99"]))
     assert extended.run.search.trials == 99
     with pytest.raises(InputError, match=r"began with train.epochs = \d+, not 77"):

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.common import write_split
+from support.runs import begin
 
-from qe_ray.data.dataset import hold_out, read_dataset
+from qe_ray.data.dataset import held_out
 from qe_ray.data.segment import parse_segment
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
@@ -123,13 +124,16 @@ def test_an_empty_line_is_an_empty_sentence(tmp_path):
 @given(st.lists(st.integers(0, 40), min_size=30), st.randoms())
 def test_the_dev_split_keeps_equal_sources_together_in_any_row_order(sources, random):
     segments = [parse_segment({"src": f"s {s}", "mt": f"t {at}"}, at, None, False) for at, s in enumerate(sources)]
-    train, dev = hold_out(segments, 0)
-    assert len(train) + len(dev) == len(segments)
+    dev = list(filter(held_out(segments, 0), segments))
+    train = [segment for segment in segments if segment not in dev]
+    assert len({segment.src for segment in dev}) == round(len(set(sources)) / 8)
     assert not {segment.src for segment in train} & {segment.src for segment in dev}
-    assert {s.line for s in hold_out(random.sample(segments, len(segments)), 0)[1]} == {s.line for s in dev}
+    assert list(filter(held_out(random.sample(segments, len(segments)), 0), segments)) == dev
 
 
-def test_one_table_gives_an_eighth_of_its_sources_to_dev(tmp_path):
-    (tmp_path / "all.csv").write_text(as_csv([["src", "mt"], *([f"s {n}", "t"] for n in range(80))]))
-    parts = read_dataset(str(tmp_path / "all.csv"), ReadOptions(), 0)
-    assert {name: len(part.segments) for name, part in parts.items()} == {"train": 70, "dev": 10}
+def test_one_table_gives_an_eighth_of_its_sources_to_dev(space, tmp_path):
+    (tmp_path / "all.csv").write_text(
+        as_csv([["src", "mt", "pe", "ppe"], *([f"s {n}", "t", "tu"[n % 2], "t"] for n in range(80))])
+    )
+    run = begin(space, [], tmp_path / "all.csv", tmp_path / "run")
+    assert [len(run.corpus(name)) for name in ("train", "dev")] == [70, 10]

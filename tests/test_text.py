@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qe_ray.data.text import Casing, capitalised, offsets, tokenise
-from qe_ray.ensemble.prediction import find_omissions, find_spans
+from qe_ray.ensemble.answers import find_omissions, find_spans
+from qe_ray.text.words import Casing, capitalised, offsets, tokenise
 
 PIECES = [
     "Haus",

@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 from qe_ray import __version__
-from qe_ray.cli import data, predicting, scoring, searching
+from qe_ray.cli import adapting, checking, data, predicting, scoring, searching
 from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Train": [searching.run, searching.search, searching.select, searching.status, searching.stop, searching.report],
+    "Train": [searching.run, searching.search, searching.select, adapting.adapt],
+    "Watch": [searching.status, searching.stop, searching.report, checking.doctor],
     "Predict": [predicting.predict, predicting.submit],
     "Score": [scoring.evaluate, scoring.compare, scoring.mt_metrics],
     "Prepare data": [data.fetch, data.stats, data.label, data.pseudo_pe],
@@ -33,7 +34,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _top(version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
-    """Estimate machine-translation quality: OK/BAD tags on words and gaps, and sentence HTER."""
+    """Estimate machine-translation quality: OK/BAD tags on words and gaps, and sentence scores."""
 
 
 class _Messages(logging.Handler):

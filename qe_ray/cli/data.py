@@ -13,19 +13,17 @@ log = logging.getLogger(__name__)
 
 
 def fetch(
-    release: Annotated[Literal["wmt20", "wmt21"], Argument(help="wmt20 is release 1.0, the paper's data.")],
-    pair: Annotated[str, Argument(help="The languages, such as en-de.")],
+    release: Annotated[Literal["wmt20", "wmt21", "wmt22", "critical"], Argument(help="wmt20 is the paper's data.")],
+    pair: Annotated[str, Argument(help="The languages, such as en-de; or all, for a folder a pair.")],
     out: Annotated[str, Option(metavar="DIR", help="Becomes a folder that --data takes.")],
     splits: Annotated[list[str] | None, Option("--split", help="Only this split, such as dev.")] = None,
     base_url: Annotated[str | None, Option(help="A mirror that serves COMMIT/PATH. Default: GitHub.")] = None,
 ) -> None:
-    """Download MLQE-PE, the data of the WMT20 and WMT21 tasks."""
+    """Download the data of the WMT quality estimation tasks."""
     from qe_ray.data import fetch as downloads
     from qe_ray.storage import Location
 
-    folder = Location.of(out)
-    files = downloads.fetch(release, pair, folder, base_url or downloads.BASE_URL, splits or [])
-    print(*(folder / name for name in files), sep="\n")
+    print(*downloads.fetch(release, pair, Location.of(out), base_url, splits or []), sep="\n")
 
 
 def stats(
@@ -38,13 +36,15 @@ def stats(
     columns: options.Columns = None,
     tsv_quotes: options.TsvQuotes = "auto",
 ) -> None:
-    """Sizes, shares of BAD tags, HTER and BLEU of a split."""
+    """Sizes, shares of BAD tags, sentence scores and BLEU of a split."""
+    from qe_ray.data.dataset import open_splits
     from qe_ray.data.labelling import labelled
-    from qe_ray.data.split import Split
     from qe_ray.data.stats import describe
 
-    sentences = Split(split, options.reading(context, pair))
-    print_figures(describe(labelled(sentences, list(sentences.segments()), None), sentences.pseudo_pe_fields), as_json)
+    splits = open_splits(split, options.reading(context, pair))
+    segments = [segment for one in splits for segment in labelled(one, one.segments())]
+    shared = [name for name in splits[0].pseudo_pe_fields if all(name in one.fields for one in splits)]
+    print_figures(describe(segments, shared), as_json)
 
 
 def label(
@@ -67,9 +67,12 @@ def label(
     sentences = Split(split, options.reading(context, pair), needs=("src", "mt", "pe"))
     align = None
     if aligner and not alignments:
-        from qe_ray.model.aligner import WordAligner
+        from qe_ray.hardware import Compute
+        from qe_ray.predictors.aligner import WordAligner
+        from qe_ray.predictors.pinned import PinnedModels
+        from qe_ray.predictors.sources import pin
 
-        align = WordAligner(aligner)
+        align = WordAligner(PinnedModels({aligner: pin(aligner)}, None, Compute.here("fp32")), aligner)
     files = write_labels(sentences, Location.of(out), Location.of(alignments) if alignments else None, align)
     if not any(file.suffix == ".source_tags" for file in files):
         log.info("No source tags: they need --alignments FILE or --aligner NAME")
@@ -100,7 +103,7 @@ def pseudo_pe(
     sentences = Split(split, options.reading(context, pair), needs=("src",))
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
-    from qe_ray.cluster.pseudo_pe_job import write_pseudo_pes
+    from qe_ray.cluster.deriving import write_pseudo_pes
 
     write_pseudo_pes(sentences, model, Location.of(out), pool, exact)
     print(Location.of(out))

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.errors import InputError
+from qe_ray.tasks import SENTENCE_TASKS
 
 if TYPE_CHECKING:
     from qe_ray.cluster.jobs import Job
@@ -19,7 +20,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON, with every rate as a f
 SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentences that are too long.")]
 Precision = Annotated[Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU.")]
 Raw = Annotated[bool, Option("--raw", help="The text is not tokenised.", rich_help_panel=_READING)]
-Pair = Annotated[str | None, Option(help="The languages, such as en-de.", rich_help_panel=_READING)]
+Pair = Annotated[
+    str | None, Option(help="The languages, such as en-de, of rows that name none.", rich_help_panel=_READING)
+]
 Encoding = Annotated[str, Option(help="The text files' encoding.", rich_help_panel=_READING)]
 Columns = Annotated[list[str] | None, Option(help="Name columns: src=English,mt=German.", rich_help_panel=_READING)]
 TsvQuotes = Annotated[
@@ -27,21 +30,28 @@ TsvQuotes = Annotated[
 ]
 Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.", rich_help_panel=_CLUSTER)]
 JobServer = Annotated[str | None, Option(help="Submit as a Ray Job to this URL, and return.", rich_help_panel=_CLUSTER)]
-Actors = Annotated[int | None, Option(min=1, help="Default: as many as fit.", rich_help_panel=_CLUSTER)]
+Actors = Annotated[int | None, Option(min=1, help="Default: as many as can be kept busy.", rich_help_panel=_CLUSTER)]
 CpusPerActor = Annotated[int | None, Option(min=1, help="Default: a share of this machine.", rich_help_panel=_CLUSTER)]
 GpusPerActor = Annotated[float | None, Option(min=0, help="Default: 1, if there are GPUs.", rich_help_panel=_CLUSTER)]
+Overrides = Annotated[list[str] | None, Option("--set", help="Override a setting: key=value.")]
+
+
+def sentence_task(name: str | None) -> str | None:
+    if name and name.lower() not in SENTENCE_TASKS:
+        raise InputError(f"--task must be {' or '.join(SENTENCE_TASKS)}, not {name!r}")
+    return name and name.lower()
 
 
 def read_options(pair: str | None, **others: Any) -> "ReadOptions":
-    from qe_ray.config.settings import Pair, checked
     from qe_ray.data.split import ReadOptions
+    from qe_ray.formats.cells import checked_pair
 
-    return ReadOptions(pair=pair and checked("--pair", pair.lower(), Pair), **others)
+    return ReadOptions(pair=checked_pair(pair, "--pair"), **others)
 
 
 def reading(context: typer.Context, pair: str | None) -> "ReadOptions":
     """From the command's own --raw, --encoding, --columns and --tsv-quotes."""
-    from qe_ray.data.columns import parse_mapping
+    from qe_ray.formats.columns import parse_mapping
 
     given = {name: context.params[name] for name in ("raw", "encoding", "tsv_quotes")}
     return read_options(pair, columns=parse_mapping(context.params["columns"] or []), **given)

@@ -20,6 +20,7 @@ def predict(
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
     skip_invalid: options.SkipInvalid = False,
     raw: options.Raw = False,
+    pair: options.Pair = None,
     encoding: options.Encoding = "utf-8",
     columns: options.Columns = None,
     tsv_quotes: options.TsvQuotes = "auto",
@@ -29,33 +30,35 @@ def predict(
     address: options.Address = None,
     job_server: options.JobServer = None,
 ) -> None:
-    """Tag words and gaps, and estimate HTER, with a stored ensemble."""
+    """Tag words and gaps, and score sentences, with a stored ensemble."""
     from qe_ray.cluster import session
     from qe_ray.cluster.batch import Pool, Spool
-    from qe_ray.data.columns import LABEL_FIELDS
-    from qe_ray.data.split import Split
+    from qe_ray.data.dataset import open_splits
     from qe_ray.ensemble.store import read_manifest
-    from qe_ray.output.predictions import check_destination, read_predictions
+    from qe_ray.formats.columns import LABEL_FIELDS
+    from qe_ray.formats.predictions import check_destination, read_predictions
     from qe_ray.storage import Location
 
     folder, file = Location.of(ensemble), Location.of(out)
     manifest = read_manifest(folder)
-    sentences = Split(split, options.reading(context, manifest.pair))
-    check_destination(file, sentences.location)
+    splits = open_splits(split, options.reading(context, pair), default_pair=manifest.default_pair)
+    for one in splits:
+        check_destination(file, one.location)
     if job_server:
         from qe_ray.cluster.jobs import Job
 
         job = Job()
-        options.submit_job(context, job, [str(folder), job.attach(sentences.location)], {"out": file})
+        options.submit_job(context, job, [str(folder), job.attach(Location.of(split))], {"out": file})
         return
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
     from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
     from qe_ray.ensemble.prediction import Ensemble
 
-    with Spool() as spool:
-        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), sentences, spool)
-        work.load(sentences.rows(without=LABEL_FIELDS), skip_invalid, batch_size or CHUNK_ROWS)
+    with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
+        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), splits, spool)
+        for one in splits:
+            work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
         with session.connect(address):
             work.run(file, pool, precision)
     if show:
@@ -70,13 +73,20 @@ def predict(
 
 def submit(
     predictions: Annotated[str, Argument(help="A file that `predict` wrote.")],
-    form: Annotated[Literal["wmt20", "wmt21", "wmt22"], Option("--format", help="The shared task's year.")],
+    form: Annotated[Literal["wmt20", "wmt21", "wmt22", "wmt23"], Option("--format", help="The shared task's year.")],
     out: Annotated[str, Option(metavar="DIR", help="Gets sentence/ and word/, and a zip of each.")],
     method: Annotated[str, Option(metavar="NAME", help="The system's name.")] = "qe-ray",
+    task: Annotated[str | None, Option(help="Only this sentence task: hter, da, mqm or critical.")] = None,
+    team: Annotated[str | None, Option(help="For wmt23's metadata.txt. Default: the method.")] = None,
+    description: Annotated[str | None, Option(help="Of the system, for wmt23's metadata.txt.")] = None,
 ) -> None:
     """Write predictions as a WMT submission."""
-    from qe_ray.output.predictions import read_predictions
-    from qe_ray.output.submissions import write_submission
+    from qe_ray.formats.predictions import read_predictions
+    from qe_ray.formats.submissions import Entrant, write_submission
     from qe_ray.storage import Location
 
-    print(*write_submission(read_predictions(Location.of(predictions)), form, Location.of(out), method), sep="\n")
+    rows, entrant = (
+        read_predictions(Location.of(predictions)),
+        Entrant(method=method, team=team, description=description),
+    )
+    print(*write_submission(rows, form, Location.of(out), entrant, options.sentence_task(task)), sep="\n")

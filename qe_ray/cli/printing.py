@@ -5,10 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from qe_ray.reports.headlines import FLATTERY, Rows, headlines, score_rows
+from qe_ray.tasks import SENTENCE_TASKS
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from qe_ray.ensemble.results import Prediction
+    from qe_ray.formats.results import Prediction
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -46,9 +49,11 @@ def print_figures(figures: Mapping[str, Any], as_json: bool) -> None:
         print_table(list(figures.items()))
 
 
-def print_selection(summary: dict[str, Any], as_json: bool) -> None:
-    from qe_ray.output.report import FLATTERY, HEADLINES, score_rows
+def print_scores(rows: Rows, titles: Mapping[str, str]) -> None:
+    print_table([["", *titles.values()], *([name, *map(scores.get, titles)] for name, scores in rows.items())])
 
+
+def print_selection(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(summary)
         return
@@ -57,8 +62,7 @@ def print_selection(summary: dict[str, Any], as_json: bool) -> None:
         [["trial", "score", "settings drawn"], *([m["trial"], m["score"], m["drawn"]] for m in summary["members"])]
     )
     print()
-    rows = ([name, *map(scores.get, HEADLINES)] for name, scores in score_rows(summary).items())
-    print_table([["", *HEADLINES.values()], *rows])
+    print_scores(score_rows(summary), headlines(score_rows(summary)))
     print(FLATTERY)
 
 
@@ -77,4 +81,5 @@ def print_marked(console: "Console", row: "Prediction") -> None:
     for offset, _, mark in sorted(marks, reverse=True):
         text = Text.assemble(text[:offset], (mark, "bold red"), text[offset:])
     console.print(Text(f"      {harmless(row.src)}", "dim"), soft_wrap=True)
-    console.print(Text.assemble("  -   " if row.hter is None else f"{row.hter:.2f}  ", text), soft_wrap=True)
+    score = next((value for task in SENTENCE_TASKS if (value := getattr(row, task)) is not None), None)
+    console.print(Text.assemble("  -   " if score is None else f"{score:<5.2f} ", text), soft_wrap=True)

@@ -7,31 +7,32 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_figures, print_json, print_table
+from qe_ray.cli.printing import print_figures, print_json, print_scores, print_table
 from qe_ray.errors import InputError
+from qe_ray.reports.headlines import headlines
 
 if TYPE_CHECKING:
-    from qe_ray.metrics.scores import Tally
+    from qe_ray.reports.evaluation import Scored
 
-System = Annotated[str, Argument(metavar="PREDICTIONS", help="A predictions file, or a submission folder.")]
-Gold = Annotated[str, Option(metavar="SPLIT", help="A split with labels or post-edits.")]
+System = Annotated[str, Argument(metavar="PREDICTIONS", help="A predictions file, or a submission's folder or file.")]
+Gold = Annotated[str, Option(metavar="SPLIT", help="A split with labels or post-edits; DATA/dev for every pair's.")]
+Task = Annotated[str | None, Option(help="What a submission's sentence scores are: hter, da, mqm or critical.")]
+Picked = Annotated[str | None, Option(help="Score only this pair, which is also that of rows that name none.")]
 Samples = Annotated[int, Option(min=1, help="Bootstrap samples.")]
 Seed = Annotated[int, Option(min=0, help="The bootstrap's seed.")]
 
 
-def _tallies(context: typer.Context, systems: Sequence[str]) -> tuple[list["Tally"], float | None]:
-    """A tally a system, and the trivial floor."""
+def _scored(context: typer.Context, systems: Sequence[str]) -> "Scored":
+    from qe_ray.data.dataset import open_splits
     from qe_ray.data.labelling import labelled
-    from qe_ray.data.segment import gold_labels
-    from qe_ray.data.split import Split
-    from qe_ray.metrics.scores import trivial_floor
-    from qe_ray.output.evaluation import tallies
+    from qe_ray.reports import evaluation
     from qe_ray.storage import Location
 
-    gold = Split(context.params["gold"], options.reading(context, context.params["pair"]))
-    segments = labelled(gold, list(gold.segments(without=gold.pseudo_pe_fields)), None)
-    found, kept = tallies([Location.of(system) for system in systems], segments, gold.options.encoding)
-    return found, trivial_floor(gold_labels([segments[at] for at in kept]))
+    reading, task = options.reading(context, context.params["pair"]), options.sentence_task(context.params["task"])
+    splits = open_splits(context.params["gold"], reading)
+    segments = [segment for one in splits for segment in labelled(one, one.segments(without=one.pseudo_pe_fields))]
+    gold = evaluation.Gold(segments=segments, encoding=reading.encoding, pair=reading.pair, task=task)
+    return evaluation.score_systems(map(Location.of, systems), gold)
 
 
 def evaluate(
@@ -41,8 +42,9 @@ def evaluate(
     samples: Samples = 1000,
     seed: Seed = 0,
     as_json: options.Json = False,
+    task: Task = None,
+    pair: Picked = None,
     raw: options.Raw = False,
-    pair: options.Pair = None,
     encoding: options.Encoding = "utf-8",
     columns: options.Columns = None,
     tsv_quotes: options.TsvQuotes = "auto",
@@ -50,16 +52,21 @@ def evaluate(
     """Score predictions or a submission, with 95% confidence intervals."""
     from qe_ray.metrics.significance import confidence_intervals
 
-    (tally,), floor = _tallies(context, [predictions])
+    scored = _scored(context, [predictions])
+    (tally,), floor = scored.tallies, scored.trivial_floor
+    by_pair = {pair: own | {"sentences": len(tally.pairs[pair])} for pair, own in tally.by_pair().items() if pair}
     scores, intervals = tally.scores(), confidence_intervals(tally, samples, seed)
     extra = {"sentences": len(tally)} | ({"mcc_target_floor": floor} if "mcc_target" in scores else {})
     if as_json:
-        print_json(scores | extra | {"intervals": intervals})
+        print_json(scores | extra | {"intervals": intervals, "by_pair": by_pair})
         return
     rows: list[list[Any]] = [[name, value, intervals.get(name, "")] for name, value in (scores | extra).items()]
     print_table([["", "score", "95% interval"], *rows])
     if "mcc_target" in scores:
         print("mcc_target pools words and gaps; its floor is what tagging every word BAD and every gap OK scores.")
+    if len(by_pair) > 1:
+        print("\nThose are the means of each pair's scores:")
+        print_scores(dict(by_pair), {"sentences": "sentences"} | headlines(dict(by_pair)))
 
 
 def compare(
@@ -70,21 +77,20 @@ def compare(
     samples: Samples = 1000,
     seed: Seed = 0,
     as_json: options.Json = False,
+    task: Task = None,
+    pair: Picked = None,
     raw: options.Raw = False,
-    pair: options.Pair = None,
     encoding: options.Encoding = "utf-8",
     columns: options.Columns = None,
     tsv_quotes: options.TsvQuotes = "auto",
 ) -> None:
     """Test whether two systems differ: a paired bootstrap on each metric, and Williams' test on Pearson."""
-    from qe_ray.metrics.significance import paired_bootstrap, williams
+    from qe_ray.metrics.significance import paired_bootstrap, williams_between
 
-    (first, second), _ = _tallies(context, [a, b])
+    first, second = _scored(context, [a, b]).tallies
     if not (results := paired_bootstrap(first, second, samples, seed)):
         raise InputError(f"{a} and {b} have no metric in common")
-    test = None
-    if "pearson" in results:
-        test = williams(first.rows["hter"][:, 0], second.rows["hter"][:, 0], first.rows["hter"][:, 1])
+    test = williams_between(first, second)
     if as_json:
         print_json(results | {"williams": test})
         return

@@ -1,8 +1,11 @@
 """run, search, select, status, stop and report."""
 
+import itertools
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -19,9 +22,9 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
     def command(
         context: typer.Context,
         space: Annotated[str, Argument(help="A YAML search space, or a preset's name.")],
-        data: Annotated[str | None, Option(help="A folder with train, dev and any test*, or one table.")] = None,
+        data: Annotated[str | None, Option(help="A folder of splits or of pairs' folders, or a table.")] = None,
         out: Annotated[str | None, Option(help="The run folder, local or s3://. Default: runs/SPACE.")] = None,
-        overrides: Annotated[list[str] | None, Option("--set", help="Override a setting: key=value.")] = None,
+        overrides: options.Overrides = None,
         skip_invalid: options.SkipInvalid = False,
         as_json: options.Json = False,
         raw: options.Raw = False,
@@ -34,32 +37,38 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         import yaml
 
         from qe_ray.cluster.resources import check_before_start
-        from qe_ray.data.dataset import SAMPLE_NAME, read_dataset
+        from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
+        from qe_ray.runs import lease
+        from qe_ray.runs.records import Run
+        from qe_ray.runs.resuming import space_for
         from qe_ray.storage import Location
-        from qe_ray.training import lease
-        from qe_ray.training.records import Run
-        from qe_ray.training.resuming import space_for
 
         run = Run(out or f"runs/{Location.of(space).name.removesuffix('.yaml')}")
         loaded = space_for(run, space, overrides or [])
-        reading, resources = options.reading(context, loaded.run.pair), loaded.run.resources
+        reading, resources = options.reading(context, loaded.run.only_pair), loaded.run.resources
         if not (data := data or loaded.run.data):
             raise InputError("--data is missing: name a folder with train and dev splits, or one table")
         lease.refuse_if_live(run.folder)
         if job_server:
             from qe_ray.cluster.jobs import Job
+            from qe_ray.formats.columns import OPTIONAL_LABELS
 
-            read_dataset(data, reading, loaded.run.search.seed)  # Bad files are named here, not in a log far away.
-            job = Job()
-            space = job.attach_text("space.yaml", yaml.safe_dump(loaded.dotted(), sort_keys=False))
+            # Bad files are named here, not in a log far away.
+            for split in itertools.chain(*find_dataset(data, reading, loaded.run.listed_pairs).values()):
+                deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
+            job, init = Job(), loaded.run.init and str(Location.of(loaded.run.init))
+            space = job.attach_text("space.yaml", yaml.safe_dump(loaded.dotted() | {"init": init}, sort_keys=False))
             data = data if data == SAMPLE_NAME else job.attach(Location.of(data))
             options.submit_job(context, job, [space], {"data": data, "out": run.folder, "overrides": None})
             return
         check_before_start(address, resources.cpus, resources.gpus, "resources.cpus and resources.gpus")
         from qe_ray.cluster.pipeline import execute
-        from qe_ray.training.preparation import prepare
+        from qe_ray.ensemble.store import origin_of
+        from qe_ray.runs.preparation import prepare
 
-        prepared = prepare(loaded, data, reading, run, skip_invalid)
+        begins_from = loaded.run.init if not run.manifest_file.is_file() else None
+        origin = origin_of(Location.of(begins_from)) if begins_from else None
+        prepared = prepare(loaded, data, reading, run, skip_invalid, origin)
         try:
             selected = execute(prepared, address, whole_job=name == "run")
         except KeyboardInterrupt:
@@ -87,25 +96,26 @@ def select(
     as_json: options.Json = False,
 ) -> None:
     """Store a run's best trials as one ensemble."""
-    from qe_ray.config.settings import Selection
+    from qe_ray.runs.records import Run
     from qe_ray.storage import Location
-    from qe_ray.training.records import Run
 
     run = Run(folder)
     default, target = run.space.run.ensemble, Location.of(out or run.ensemble)
     from qe_ray.ensemble import selection, store
-    from qe_ray.output.report import record_selection
+    from qe_ray.reports.report import record_selection
 
-    summary, dev = selection.select(run, Selection(size=size or default.size, method=method or default.method), target)
+    settings = replace(default, size=size or default.size, method=method or default.method)
+    selected = selection.select(run, selection.trials_to_try(run, settings), settings, target)
     if target == run.ensemble:
-        record_selection(run, summary, dev, store.read_manifest(target))
-    print_selection(summary, as_json)
+        record_selection(run, selected)
+    store.warn_of_training_words(target)
+    print_selection(selected.summary, as_json)
 
 
 def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
     """Show a run's trials, live or finished."""
-    from qe_ray.training.lease import live_driver
-    from qe_ray.training.records import Run
+    from qe_ray.runs.lease import live_driver
+    from qe_ray.runs.records import Run
 
     run = Run(folder)
     live = live_driver(run.folder) is not None
@@ -116,10 +126,17 @@ def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
         print_json({"live": live, "trials_left": left, "trials": trials})
         return
     rows = (
-        [r.id, "stopped early" if r.stopped_early else r.state, len(r.epochs), r.score, r.error or r.drawn]
+        [
+            r.id,
+            "stopped early" if r.stopped_early else r.state,
+            len(r.epochs),
+            r.score,
+            r.computed_on,
+            r.error or r.drawn,
+        ]
         for r in records
     )
-    print_table([["trial", "state", "epochs", "score", "settings drawn"], *rows])
+    print_table([["trial", "state", "epochs", "score", "computed on", "settings drawn"], *rows])
     if live:
         print("The run is starting." if starting else f"The run is live, with {left} trials to finish.")
     else:
@@ -132,8 +149,8 @@ def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
 
 def stop(folder: options.RunFolder) -> None:
     """End a live run, from any machine that reaches its folder, so that it can resume."""
-    from qe_ray.training import lease
-    from qe_ray.training.records import Run
+    from qe_ray.runs import lease
+    from qe_ray.runs.records import Run
 
     run = Run(folder)
     if lease.live_driver(run.folder) is None:
@@ -150,8 +167,8 @@ def stop(folder: options.RunFolder) -> None:
 
 def report(folder: options.RunFolder) -> None:
     """Write one self-contained HTML page about a run."""
-    from qe_ray.output.report import write_report
-    from qe_ray.training.records import Run
+    from qe_ray.reports.report import write_report
+    from qe_ray.runs.records import Run
 
     run = Run(folder)
     write_report(run)

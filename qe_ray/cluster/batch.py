@@ -4,7 +4,8 @@ import logging
 import pickle
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,18 @@ from typing import Any
 import pyarrow as pa
 
 from qe_ray.cluster import preflight
-from qe_ray.cluster.resources import check_before_start, gpus_each, wait_for_slots
+from qe_ray.cluster.resources import MOST_PENDING, Capacity, check_before_start, slots
 from qe_ray.errors import InputError, RunError
-from qe_ray.storage import Location
 
 # Ray's default is to restart a crashing actor without end.
 _RESTARTS = 3
-Work = Callable[[Any], Any]
+# A GPU needs about this many sentences at once to be busy, so its actor takes several chunks together.
+GPU_ROWS = 2048
+# Starting a node and loading a model pays only if the actor then gets this many turns.
+_TURNS_WORTH_A_NODE = 4
+# From several chunks to a result for each.
+Work = Callable[[list[Any]], list[Any]]
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +43,21 @@ class Pool:
         asker = "--actors, --cpus-per-actor and --gpus-per-actor"
         check_before_start(self.address, actors * (self.cpus or 1), self.gpus and actors * self.gpus, asker)
 
+    def capacity(self) -> Capacity:
+        return Capacity(self.cpus or 1, self.gpus, local=not self.address)
+
+    def size(self, turns: int, present: int) -> int:
+        """On a cluster it may be more than fit at present: actors that wait are what an autoscaler sees as demand."""
+        worthwhile = min(turns // _TURNS_WORTH_A_NODE, MOST_PENDING) if self.address else 0
+        return min(turns, self.actors or max(present, worthwhile))
+
 
 class Spool:
     """Checked input on the driver's disk, so that memory does not grow with it and workers need no data files."""
 
-    def __init__(self) -> None:
+    def __init__(self, chunk_rows: int, fixed: bool = False) -> None:
+        """Unless the size is `fixed`, a GPU takes several chunks at a time."""
+        self.chunk_rows, self.chunks_for_a_gpu = chunk_rows, 1 if fixed else GPU_ROWS // chunk_rows
         self._folder = tempfile.TemporaryDirectory(prefix="qe-ray-")
         self._chunks = 0
 
@@ -67,82 +83,99 @@ class Spool:
         return pickle.loads((self.folder / f"{chunk}.driver").read_bytes())
 
 
-def _read_chunk(folder: Path, chunk: int) -> bytes:
-    return (folder / f"{chunk}.worker").read_bytes()
+def _read_chunks(folder: Path, chunks: range) -> list[bytes]:
+    return [(folder / f"{chunk}.worker").read_bytes() for chunk in chunks]
 
 
 class _Actor:
-    """Fetches a chunk from the driver's node only when it is ready for it."""
+    """Fetches its chunks from the driver's node only when it is ready for them."""
 
-    def __init__(self, start: Callable[[], Work], threads: int, folder: Path, driver_node: str) -> None:
+    def __init__(
+        self, start: Callable[[], Work], needs: preflight.Needs, threads: int, folder: Path, driver: str
+    ) -> None:
         import ray
         import torch
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         torch.set_num_threads(threads)
-        on_driver = NodeAffinitySchedulingStrategy(driver_node, soft=False)
-        read = ray.remote(num_cpus=0, scheduling_strategy=on_driver)(_read_chunk)
-        self._fetch = lambda chunk: pickle.loads(ray.get(read.remote(folder, chunk)))
-        self._start = start
+        read = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_node({"NodeID": driver}))(_read_chunks)
+        self._fetch = lambda chunks: list(map(pickle.loads, ray.get(read.remote(folder, chunks))))
+        self._start, self._needs = start, needs
         self._work: Work | None = None
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        chunks = batch["item"].to_pylist()
+        chunks = range(batch["first"][0].as_py(), batch["end"][0].as_py())
         try:
-            self._work = self._work or self._start()
-            results = [self._work(self._fetch(chunk)) for chunk in chunks]
+            if self._work is None:
+                self._needs.check_here()
+                self._work = self._start()
+            results = self._work(self._fetch(chunks))
         except InputError as error:
             results = [error] * len(chunks)
         return pa.table({"chunk": chunks, "result": pa.array(map(pickle.dumps, results), pa.large_binary())})
 
 
-def map_chunks(
-    start: Callable[[], Work], spool: Spool, pool: Pool, files: Sequence[Location], models: Sequence[str]
-) -> Iterator[tuple[Any, Any]]:
-    """Each chunk's result, with what the spool kept of it for the driver.
-
-    `start` runs once an actor. `files` and `models` are what it must be able to reach.
-    """
+def _results(
+    start: Callable[[], Work], spool: Spool, first: int, pool: Pool, capacity: Capacity, needs: preflight.Needs
+) -> Generator[tuple[int, Any], None, None]:
+    """The number and result of each chunk from `first` on."""
     import ray
     import ray.data
 
-    gpus = gpus_each(pool.gpus)
-    slots = wait_for_slots(pool.cpus or 1, gpus, local=not pool.address)
-    actors = min(len(spool), pool.actors or slots, slots)
+    present = max(1, slots(capacity.cpus, capacity.gpus))
+    # Yet no actor that is there should go without work.
+    together = max(1, min(spool.chunks_for_a_gpu, (len(spool) - first) // present)) if capacity.gpus else 1
+    turns = [{"first": at, "end": min(len(spool), at + together)} for at in range(first, len(spool), together)]
+    actors = pool.size(len(turns), present)
+    if pool.actors and actors > present:
+        log.warning(f"{present} of the {actors} actors fit on the cluster now; the others start as nodes join")
     # On one machine, actors share out the CPUs that would otherwise idle.
     cpus = pool.cpus or (1 if pool.address else int(ray.cluster_resources()["CPU"]) // actors)
-    if pool.address:
-        preflight.check_nodes(files, models, cpus, gpus)
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     # The limit on restarts has no other spelling in the Ray that we pin.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-    results = ray.data.from_items(list(range(len(spool))), override_num_blocks=len(spool)).map_batches(
+    results = ray.data.from_items(turns, override_num_blocks=len(turns)).map_batches(
         _Actor,
-        fn_constructor_args=(start, cpus, spool.folder, ray.get_runtime_context().get_node_id()),
+        fn_constructor_args=(start, needs, cpus, spool.folder, ray.get_runtime_context().get_node_id()),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
-            size=actors, max_tasks_in_flight_per_actor=1 if len(spool) < 8 * actors else 2
+            size=actors, max_tasks_in_flight_per_actor=1 if len(turns) < 8 * actors else 2
         ),
         num_cpus=cpus,
-        num_gpus=gpus,
+        num_gpus=capacity.gpus,
         max_restarts=_RESTARTS,
         max_task_retries=_RESTARTS,
     )
-    delivered = 0
     try:
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
-            for row in batch.to_pylist():
-                if row["chunk"] != delivered:
-                    raise RunError(f"Ray delivered chunk {row['chunk']} when {delivered} was due; nothing was written")
-                if isinstance(result := pickle.loads(row["result"]), InputError):
-                    raise result
-                yield result, spool.kept(delivered)
-                delivered += 1
+            yield from ((row["chunk"], pickle.loads(row["result"])) for row in batch.to_pylist())
     except ray.exceptions.RayError as error:
         raise RunError(f"the batch job failed: {str(error).strip().splitlines()[-1]}") from error
-    if delivered < len(spool):
-        raise RunError(f"Ray delivered only {delivered} of {len(spool)} chunks; nothing was written")
+
+
+def map_chunks(
+    start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs
+) -> Iterator[tuple[Any, Any]]:
+    """Each chunk's result, with what the spool kept of it for the driver. `start` runs once an actor."""
+    delivered = 0
+    with pool.capacity() as capacity:
+        while delivered < len(spool):
+            capacity.wait(pool.size((len(spool) - delivered) // spool.chunks_for_a_gpu + 1, 1))
+            if pool.address:
+                preflight.check_nodes(needs, capacity.cpus, capacity.gpus)
+            with closing(_results(start, spool, delivered, pool, capacity, needs)) as results:
+                for chunk, result in results:
+                    if chunk != delivered:
+                        raise RunError(f"Ray delivered chunk {chunk} when {delivered} was due; nothing was written")
+                    if isinstance(result, InputError):
+                        raise result
+                    yield result, spool.kept(delivered)
+                    delivered += 1
+                    if capacity.gpus_have_joined():
+                        break
+                else:
+                    if delivered < len(spool):
+                        raise RunError(f"Ray delivered only {delivered} of {len(spool)} chunks; nothing was written")

@@ -1,5 +1,6 @@
 """Handing a command to a cluster through the Ray Jobs API."""
 
+import glob
 import logging
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 from qe_ray.cluster.session import NO_CALLING_HOME, PACKAGE, prepare_client
 from qe_ray.errors import InputError, RunError
 from qe_ray.storage import Location
+from qe_ray.text.languages import parse_pair
 
 # Ray refuses a working folder of 512 MiB, but only after packing it.
 MOST_UPLOAD_BYTES = 400 * 10**6
@@ -33,15 +35,17 @@ class Job:
             return str(where)
         path = Path(where.path)
         if path.is_dir():
-            files, target = [*path.glob("train.*"), *path.glob("dev.*"), *path.glob("test*")], f"input/{path.name}"
+            top, names = path, ["train.*", "dev.*", "test*"]
         else:
-            files, target = [f for f in path.parent.iterdir() if f"{f.name}.".startswith(f"{path.name}.")], "input"
-        (self._folder / target).mkdir(parents=True, exist_ok=True)
-        for file in filter(Path.is_file, files):
+            top, names = path.parent, [glob.escape(path.name), f"{glob.escape(path.name)}.*"]
+        # The folders within may each hold a pair's.
+        folders = [top, *(folder for folder in top.iterdir() if parse_pair(folder.name))]
+        for file in filter(Path.is_file, (file for folder in folders for name in names for file in folder.glob(name))):
             self._bytes += file.stat().st_size
             if self._bytes > MOST_UPLOAD_BYTES:
                 raise InputError(f"{where}: past the {MOST_UPLOAD_BYTES // 10**6} MB that a job can carry; use s3://")
-            shutil.copyfile(file, self._folder / target / file.name)
+            (copy := self._folder / "input" / file.relative_to(path.parent)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
         return f"input/{path.name}"
 
     def submit(self, server: str, arguments: Sequence[str]) -> str:

@@ -1,43 +1,30 @@
-"""The whole job: search, select, predict, submit and report."""
+"""The whole job: search, select, predict, submit and report. The driver only directs it, and loads no weights."""
 
 import logging
 from contextlib import ExitStack
 from typing import Any
 
+import torch
+
 from qe_ray.cluster import preflight, session
 from qe_ray.cluster.batch import Pool, Spool
+from qe_ray.cluster.deriving import RayWorkers
 from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
-from qe_ray.cluster.pseudo_pe_job import PseudoPeJob
-from qe_ray.cluster.resources import gpus_each, wait_for_slots
-from qe_ray.data.columns import LABEL_FIELDS
+from qe_ray.cluster.resources import Capacity, slots
 from qe_ray.ensemble.prediction import Ensemble
-from qe_ray.ensemble.selection import ranked_trials, select
-from qe_ray.ensemble.store import read_manifest
-from qe_ray.errors import InputError, RunError
-from qe_ray.model.features import Models
-from qe_ray.model.hardware import resolve_precision
-from qe_ray.output.predictions import read_predictions
-from qe_ray.output.report import record_selection, write_report
-from qe_ray.output.submissions import FORMATS, write_submission
-from qe_ray.training import lease
-from qe_ray.training.preparation import Prepared
-from qe_ray.training.records import Run
+from qe_ray.ensemble.selection import Selected, ranked_trials, select, trials_to_try
+from qe_ray.ensemble.store import read_manifest, warn_of_training_words
+from qe_ray.errors import InputError
+from qe_ray.formats.predictions import read_predictions
+from qe_ray.formats.submissions import FORMATS, Entrant, write_submission
+from qe_ray.reports.report import record_selection, write_report
+from qe_ray.runs import lease
+from qe_ray.runs.preparation import Prepared
+from qe_ray.runs.reading import TRAINED_ON
+from qe_ray.runs.records import Run
+from qe_ray.runs.writing import write_run
 
 log = logging.getLogger(__name__)
-
-
-def _add_pseudo_pes(prepared: Prepared, pool: Pool) -> None:
-    run, model = prepared.run, prepared.space.run.pseudo_pe_model
-    for name in prepared.to_translate:
-        assert model is not None
-        segments = [segment for segment in prepared.parts[name].segments if not segment.error]
-        models = Models.of(run.manifest, resolve_precision("auto", training=False))
-        job = PseudoPeJob(models, model, segments, run.folder / "pseudo_pe", exact=True)
-        if not job.finished:
-            log.info(f"{name}: making pseudo-PEs with {model}")
-            job.run(pool)
-        for segment, words in zip(segments, job.results(), strict=True):
-            segment.pseudo_pes = [words]
 
 
 def _retry_if_all_failed(run: Run) -> None:
@@ -49,66 +36,80 @@ def _retry_if_all_failed(run: Run) -> None:
             run.save(record)
 
 
-def _select(run: Run, gpus: float, remote: bool) -> dict[str, Any]:
-    """On a cluster this runs where the trials ran, since the driver's node may have no GPU or model."""
-    import ray
+def _select(run: Run, capacity: Capacity) -> dict[str, Any]:
+    capacity.wait(1)
+    cpus = slots(1, 0) if capacity.local else int(capacity.cpus)
+    settings, records = run.space.run.ensemble, trials_to_try(run, run.space.run.ensemble)
 
-    arguments = (run, run.space.run.ensemble, run.ensemble)
-    if not remote:
-        summary, dev = select(*arguments)
-    else:
-        try:
-            summary, dev = ray.get(
-                ray.remote(num_cpus=run.space.run.resources.cpus, num_gpus=gpus)(select).remote(*arguments)
-            )
-        except ray.exceptions.RayError as error:
-            raise RunError(f"selection failed: {getattr(error, 'cause', error)}") from error
-    record_selection(run, summary, dev, read_manifest(run.ensemble))
-    return summary
+    def work() -> Selected:
+        torch.set_num_threads(cpus)
+        return select(run, records, settings, run.ensemble)
+
+    # Selection holds more at once than a trial does, so it takes a whole GPU.
+    selected = preflight.in_worker(work, cpus=cpus, gpus=float(capacity.gpus > 0), what="selection")
+    record_selection(run, selected)
+    warn_of_training_words(run.ensemble)
+    return selected.summary
 
 
-def _predict_and_submit(prepared: Prepared, name: str, pool: Pool) -> None:
-    run, part = prepared.run, prepared.parts[name]
-    table_rows = (row for _, row in part.split.rows(without=LABEL_FIELDS))
-    with Spool() as spool:
-        job = PredictJob(Ensemble(run.ensemble, read_manifest(run.ensemble)), part.split, spool)
-        job.load(zip(part.segments, table_rows, strict=False), skip_invalid=True, chunk_rows=CHUNK_ROWS)
+def _predict(prepared: Prepared, name: str, pool: Pool) -> None:
+    run, splits, segments = prepared.run, prepared.splits[name], iter(prepared.parts[name])
+    with Spool(CHUNK_ROWS) as spool:
+        job = PredictJob(Ensemble(run.ensemble, read_manifest(run.ensemble)), splits, spool)
+        for split in splits:
+            # The table's rows come first in the zip, so that it takes no segment of the next split.
+            job.load(split, ((segment, row) for row, segment in zip(split.table_rows(), segments, strict=False)), True)
         job.run(run.predictions(name), pool, "auto")
+
+
+def _submit(run: Run, name: str) -> None:
     predictions = read_predictions(run.predictions(name))
     for form in FORMATS:
         try:
-            write_submission(predictions, form, run.folder / "submissions" / name / form)
+            write_submission(predictions, form, run.folder / "submissions" / name / form, Entrant())
         except InputError as error:
             log.warning(f"No {form} submission for {name}: {error}")
+
+
+def _clear_outputs(run: Run) -> None:
+    """They are of the earlier ensemble, and perhaps of a split that has since been replaced."""
+    for folder in (run.folder / "predictions", run.folder / "submissions"):
+        for name in set(folder.names()) - {run.predictions("dev").name}:
+            (folder / name).delete()
 
 
 def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[str, Any] | None:
     """Searches; for the whole job, goes on to the end and returns the selection's summary."""
     run, resources = prepared.run, prepared.space.run.resources
+    asked = None if isinstance(resources.gpus, str) else resources.gpus
+    pool = Pool(address=address, cpus=resources.cpus if address else None, gpus=asked)
     with ExitStack() as stack:
         stack.enter_context(lease.hold(run.folder))
         stack.enter_context(session.connect(address))
         from qe_ray.cluster.search import search
 
-        gpus = gpus_each(resources.gpus)
-        slots = wait_for_slots(resources.cpus, gpus, local=not address)
+        capacity = stack.enter_context(Capacity(resources.cpus, asked, local=not address))
+        marker = stack.enter_context(preflight.marker_in(run.folder))
+        needs = preflight.Needs([marker], [source.name for source in prepared.manifest.models.values()])
+        capacity.wait(max(1, prepared.space.run.search.trials - sum(r.state != "running" for r in run.records())))
         if address:
-            with preflight.marker_in(run.folder) as marker:
-                models = [source["name"] for source in prepared.manifest["models"].values()]
-                preflight.check_nodes([marker], models, resources.cpus, gpus)
-        run.write_manifest(prepared.manifest)
-        pool = Pool(address=address, cpus=resources.cpus if address else None, gpus=gpus)
-        _add_pseudo_pes(prepared, pool)
-        prepared.write()
+            preflight.check_nodes(needs, capacity.cpus, capacity.gpus)
+        # Its request for a GPU would hold the very one that translating could use.
+        capacity.withdraw()
+        write_run(prepared, RayWorkers(pool))
         _retry_if_all_failed(run)
         if run.trials_left():
-            search(run, prepared.parts["train"].segments, prepared.parts["dev"].segments, gpus, slots)
+            search(run, capacity, needs)
         ranked_trials(run)  # Says why, if no trial succeeded.
         if not whole_job:
             return None
         log.info("Selecting the ensemble")
-        summary = _select(run, gpus, remote=bool(address))
-        for name in sorted(prepared.parts.keys() - {"train", "dev"}):
-            _predict_and_submit(prepared, name, pool)
+        summary = _select(run, capacity)
+        capacity.withdraw()
+        _clear_outputs(run)
+        for name in (tests := sorted(prepared.parts.keys() - set(TRAINED_ON))):
+            _predict(prepared, name, pool)
+        for name in tests or ["dev"]:
+            _submit(run, name)
         write_report(run)
         return summary

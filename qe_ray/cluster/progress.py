@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from qe_ray.training.records import TrialRecord
+from qe_ray.runs.records import TrialRecord
 
 _LOG_SECONDS = 10
 
@@ -39,7 +39,9 @@ def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slot
         # Each worker's first epoch also builds the trunk, which takes many times as long.
         seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)[: -min(slots, trials)]
         if seconds and len(ended) < trials:
+            saving = sum(record.saving_seconds for record in records) / sum(len(record.epochs) for record in records)
+            each = seconds[len(seconds) // 2] + saving
             typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs
             to_come = typical * (trials - len(ended)) - sum(len(r.epochs) for r in records if r.state == "running")
-            text += f"; {time_left(max(1, to_come) * seconds[len(seconds) // 2] / min(slots, trials - len(ended)))}"
+            text += f"; {time_left(max(1, to_come) * each / min(slots, trials - len(ended)))}"
     return text

@@ -9,6 +9,10 @@ from typing import Any
 from qe_ray.errors import InputError
 
 _REMINDER_SECONDS = 30
+# How long `auto` asks an empty cluster for GPUs alone, before it would take a node without one too.
+_GPU_HEAD_START_SECONDS = 30
+# Each pending request costs Ray's head some work, and an autoscaler adds nodes no faster than this anyway.
+MOST_PENDING = 256
 log = logging.getLogger(__name__)
 
 
@@ -23,9 +27,12 @@ def check_before_start(address: str | None, cpus: float, gpus: float | str | Non
         return
     import torch
 
+    # Counting GPUs takes hold of none.
     for kind, wanted, present in (("CPUs", cpus, local_cpus()), ("GPUs", gpus, torch.cuda.device_count())):
         if isinstance(wanted, int | float) and wanted > present:
-            raise InputError(f"{asker}: {wanted:g} {kind} are asked for, but this machine has {present}")
+            raise InputError(
+                f"{asker}: {wanted:g} {kind} are asked for, but this machine has {present} that torch can use"
+            )
 
 
 def _check_address(address: str) -> None:
@@ -47,33 +54,80 @@ def live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def gpus_each(asked: float | str | None) -> float:
-    """Unless a number is asked for, a whole GPU if there are any."""
-    if isinstance(asked, int | float):
-        return asked
-    return float(any(node["Resources"].get("GPU") for node in live_nodes()))
-
-
 def slots_on(node: dict[str, Any], cpus: float, gpus: float) -> int:
     wanted = {"CPU": cpus, "GPU": gpus}
     return min(int(node["Resources"].get(kind, 0) / each + 1e-6) for kind, each in wanted.items() if each)
 
 
-def wait_for_slots(cpus: float, gpus: float, local: bool) -> int:
+def slots(cpus: float, gpus: float) -> int:
     """How many workers of this size fit at once."""
-    from ray.autoscaler.sdk import request_resources
+    return sum(slots_on(node, cpus, gpus) for node in live_nodes())
 
-    waited = 0
-    while not (slots := sum(slots_on(node, cpus, gpus) for node in live_nodes())):
-        wanted = f"{cpus:g} CPUs and {gpus:g} GPUs"
-        if local:
-            raise InputError(f"{wanted} are asked for, which is more than Ray may use on this machine")
-        if waited == 0:
-            request_resources(bundles=[{"CPU": int(cpus), "GPU": int(gpus > 0)}])
-        if waited % _REMINDER_SECONDS == 0:
-            log.warning(f"Waiting for a node with {wanted}; the cluster has none yet")
-        time.sleep(1)
-        waited += 1
-    if waited:
-        request_resources(bundles=[])
-    return slots
+
+class Capacity:
+    """What each worker gets, on a cluster that may be empty or may grow. `asked` is None for `auto`.
+
+    It asks an autoscaler for nodes through placement groups. Unlike `request_resources`, they may be met in part,
+    and they end with a driver that is killed.
+    """
+
+    def __init__(self, cpus: float, asked: float | None, local: bool) -> None:
+        self.cpus, self.local, self.auto = cpus, local, asked is None
+        self.gpus = asked or 0.0
+        self._requests: list[Any] = []
+        self._told = False
+
+    def __enter__(self) -> "Capacity":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.withdraw()
+
+    def _request(self, gpus: float, count: int) -> None:
+        from ray.util import placement_group
+
+        bundle = {"CPU": self.cpus} | ({"GPU": gpus} if gpus else {})
+        self._requests += [placement_group([bundle]) for _ in range(min(count, MOST_PENDING))]
+
+    def withdraw(self) -> None:
+        from ray.util import remove_placement_group
+
+        while self._requests:
+            remove_placement_group(self._requests.pop())
+
+    def _has_room(self) -> bool:
+        if self.auto and not self.gpus and slots(self.cpus, 1):
+            self.gpus = 1.0
+        return slots(self.cpus, self.gpus) > 0
+
+    def wait(self, workers: int) -> None:
+        """Until one worker fits, while asking for all that could be used. Then `gpus` is settled for now."""
+        self.withdraw()
+        waited, wanted = 0, f"{self.cpus:g} CPUs" + ("" if self.auto else f" and {self.gpus:g} GPUs")
+        while not self._has_room():
+            if self.local:
+                raise InputError(f"{wanted} are asked for, which is more than Ray may use on this machine")
+            if waited == 0:
+                self._request(self.gpus or float(self.auto), workers)
+            if waited == _GPU_HEAD_START_SECONDS and self.auto and not self.gpus:
+                self._request(0, 1)
+            if waited % _REMINDER_SECONDS == 0:
+                log.warning(
+                    f"Waiting for a node with {wanted}{', and best a GPU' * self.auto}; the cluster has none yet"
+                )
+            time.sleep(1)
+            waited += 1
+        self.withdraw()
+        if self._would_take_gpus:
+            self._request(1, 1)
+            if not self._told:
+                log.warning("The cluster has no GPU, so the work starts on CPUs. It moves to GPUs if any join")
+            self._told = True
+
+    @property
+    def _would_take_gpus(self) -> bool:
+        return self.auto and not self.gpus and not self.local
+
+    def gpus_have_joined(self) -> bool:
+        """Whether work that began on CPUs for want of GPUs should `wait` again, and go on there."""
+        return self._would_take_gpus and slots(self.cpus, 1) > 0

@@ -1,5 +1,6 @@
 """Starting a private Ray that touches loopback only, or joining a user's cluster."""
 
+import json
 import logging
 import os
 import secrets
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import qe_ray
-from qe_ray.cluster.resources import local_cpus
+from qe_ray.cluster.resources import MOST_PENDING, local_cpus
 from qe_ray.errors import RunError
 
 PACKAGE = Path(qe_ray.__file__).parent
@@ -32,8 +33,7 @@ _DRIVER = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    # A trial that waits in the queue was drawn without the results that came in meanwhile.
-    "TUNE_MAX_PENDING_TRIALS_PG": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": str(MOST_PENDING),
 }
 _WORKER = {
     # A worker that was given no GPU must not see one.
@@ -113,10 +113,11 @@ def _join(stack: ExitStack, address: str, worker: Mapping[str, str]) -> None:
     prepare_client()
     import ray
 
-    runtime_env: dict[str, Any] = {"env_vars": dict(worker)}
-    # Inside a Ray Job, the job's own runtime environment has brought the code.
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
-        runtime_env |= {"py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
+    runtime_env: dict[str, Any] = {"env_vars": dict(worker), "py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
+    if job := os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR"):
+        # A Ray Job's own runtime environment has brought the code, and Ray refuses to set any of its variables again.
+        taken = (json.loads(job).get("runtime_env") or {}).get("env_vars", {})
+        runtime_env = {"env_vars": {name: value for name, value in worker.items() if name not in taken}}
     stack.callback(ray.shutdown)
     try:
         _init(address=address, runtime_env=runtime_env)

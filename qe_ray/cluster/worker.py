@@ -5,39 +5,43 @@ from typing import Any
 import torch
 from ray import tune
 
-from qe_ray.data.segment import Segment
+from qe_ray.cluster.preflight import Needs
 from qe_ray.errors import InputError, RunError
+from qe_ray.features import cache
+from qe_ray.runs.records import Run, TrialRecord
+from qe_ray.runs.training import RecordedTrial, TrainingData, is_rung
 from qe_ray.storage import Location
-from qe_ray.training import cache
-from qe_ray.training.records import Run, TrialRecord
-from qe_ray.training.trial import Corpus, Trial
 
 
 class TrialWorker(tune.Trainable):
-    def setup(self, config: dict[str, Any], folder: Location, train: list[Segment], dev: list[Segment]) -> None:
-        self._folder, self._segments = folder, (train, dev)
-        self._corpus: Corpus | None = None
+    def setup(self, config: dict[str, Any], folder: Location, needs: Needs) -> None:
+        self._run, self._needs = Run(folder), needs
+        self._data: TrainingData | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._number, self._drawn = new_config["trial"]
-        self._trial: Trial | None = None
+        self._trial: RecordedTrial | None = None
         return True
 
+    def assign(self, number: int, drawn: dict[str, Any]) -> None:
+        """The driver calls this before the first step."""
+        self._number, self._drawn = number, drawn
+
     def _advance(self) -> dict[str, Any]:
-        run, news = Run(self._folder), {}
+        run, news = self._run, {}
+        if self._data is None:
+            self._needs.check_here()
         record = self._trial.record if self._trial else run.record(self._number)
         record = record or TrialRecord(id=self._number, drawn=self._drawn)
         try:
             # It may have ended just before its last worker was lost.
             if record.state == "running":
                 if self._trial is None:
-                    run.save(record)
                     torch.set_num_threads(run.space.run.resources.cpus)
-                    self._corpus = self._corpus or Corpus.of(run, *self._segments)
-                    self._trial = Trial(run, record, self._corpus)
+                    self._data = self._data or TrainingData(run)
+                    self._trial = RecordedTrial(run, record, self._data)
                 self._trial.step()
-                news = {"cache_bytes": cache.size_bytes()}
+                news = {"cache_bytes": cache.size_bytes()} if len(record.epochs) == 1 else {}
         except (InputError, OSError):
             raise
         except Exception as error:
@@ -46,12 +50,14 @@ class TrialWorker(tune.Trainable):
             run.save(record)
         # Optuna is told a trial's last report, so each report is the best so far.
         score = {} if record.score is None else {"score": record.score}
-        return news | score | {"epoch": len(record.epochs), "done": record.state != "running"}
+        # Only at a rung are the best weights sure to be saved, so only then does ASHA get to hear of the trial.
+        rung = {"rung": len(record.epochs)} if is_rung(len(record.epochs), run.space.run.search) else {}
+        return news | score | rung | {"done": record.state != "running"}
 
     def step(self) -> dict[str, Any]:
         """Raises nothing, since Tune would try a failing trial again; that is for lost workers only."""
         try:
             return self._advance()
         except (InputError, OSError) as error:
-            # A full disk or a missing model is not this trial's fault, and would fail all the others too.
-            return {"halt": str(error)}
+            # A full disk or a GPU that torch cannot use is not this trial's fault, and would fail the others too.
+            return {"halt": str(error), "refused": isinstance(error, InputError)}

@@ -1,7 +1,7 @@
 """Search spaces as users write them: YAML files, presets and --set overrides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,15 @@ def load_space(name: str, overrides: Sequence[str] = ()) -> Space:
         if key in values:
             raise InputError(f"{file}, line {line}: {key} is set twice")
         values[key], origins[key] = value, f"{file}, line {line}"
+    return _with_overrides(values, origins, overrides, file)
+
+
+def space_of(values: Mapping[str, Any], overrides: Sequence[str]) -> Space:
+    """From dotted keys that a command chose."""
+    return _with_overrides(dict(values), {}, overrides, "the settings")
+
+
+def _with_overrides(values: dict[str, Any], origins: dict[str, str], overrides: Sequence[str], file: object) -> Space:
     for override in overrides:
         name, found, text = override.partition("=")
         if not found or not name.strip():

@@ -6,15 +6,20 @@ Stored runs and ensembles are read through these classes, so a new setting's def
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from qe_ray.errors import InputError
+from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, TASKS
 
-TAG_TASKS = ("words", "gaps", "source")
-TASKS = (*TAG_TASKS, "hter")
+ANY_PAIR = "any"
+METRICS = (
+    "mean",
+    *(metric for task in SENTENCE_TASKS.values() for metric in task.ranking_metrics),
+    *(f"mcc_{name}" for name in ("target", *TAG_TASKS, "eos")),
+)
 
 Count = Annotated[int, "a whole number from 1", lambda n: n >= 1]
 Natural = Annotated[int, "a whole number from 0", lambda n: 0 <= n < 2**31]
@@ -24,9 +29,11 @@ Positive = Annotated[float, "a number above 0", lambda x: x > 0]
 Fraction = Annotated[float, "a number from 0 to below 1", lambda x: 0 <= x < 1]
 Gpus = Annotated[float, "a share of one GPU, from 0 to 1", lambda x: 0 <= x <= 1]
 Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip())]
-Pair = Annotated[str, "a language pair such as en-de", re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch]
+_is_pair = re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch
+Pair = Annotated[str, "a language pair such as en-de", _is_pair]
+Pairs = Annotated[list, "a list of them", lambda pairs: pairs and all(_is_pair(str(pair)) for pair in pairs)]
 Input = Literal["baseline", "peaqe", "forced"]
-Metric = Literal["mean", "pearson", "spearman", "mcc_target", "mcc_words", "mcc_gaps", "mcc_source"]
+Metric = Annotated[str, " or ".join(METRICS), METRICS.__contains__]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 
 
@@ -62,6 +69,7 @@ class Evidence:
     edit_hints: bool = False
     edit_rates: bool = False
     surface: bool = False
+    character_forms: bool = False
     pseudo_pes: Literal["all"] | Count = "all"
 
 
@@ -72,14 +80,23 @@ class Context:
     state_dropout: Fraction = 0.2
 
 
+_TaskWeights: Any = make_dataclass(
+    "_TaskWeights", [(name, Weight, float(task.default_weight)) for name, task in TASKS.items()], frozen=True
+)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Loss:
-    words: Weight = 1.0
-    gaps: Weight = 1.0
-    source: Weight = 1.0
-    hter: Weight = 1.0
+class Loss(_TaskWeights):
+    """A weight for each task, under its name, and these."""
+
     hter_error: Literal["squared", "absolute"] = "squared"
     balance_classes: bool = True
+    ranking: Weight = 0.0
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that are learnt."""
+        return [task for task in TASKS if getattr(self, task)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +109,7 @@ class Train:
     seed: Natural = 0
     post_edit: Literal["human", "pseudo", "mix"] = "human"
     precision: Precision = "auto"
+    pair_temperature: Annotated[float, "a number from 1", lambda x: x >= 1] = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,8 +129,8 @@ class TrialSettings:
     train: Train = field(default_factory=Train)
 
     def __post_init__(self) -> None:
-        if not any(getattr(self.loss, task) for task in TASKS):
-            raise SettingError("loss.words", "and the other three loss weights are all 0, so nothing would be learnt")
+        if not self.loss.tasks:
+            raise SettingError("loss.words", "and the other loss weights are all 0, so nothing would be learnt")
 
     @property
     def reads_post_edit(self) -> bool:
@@ -133,6 +151,7 @@ class Search:
 class Selection:
     size: Count = 5
     method: Literal["top", "greedy"] = "top"
+    rescale: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,13 +164,25 @@ class Resources:
 class RunSettings:
     """What holds for a whole run."""
 
-    pair: Pair
+    pair: Pair | Pairs | Literal["any"]
     data: Annotated[str, "a folder or table", bool] | None = None
     pseudo_pe_model: Name | None = None
     aligner: Name | None = None
+    init: Annotated[str, "an ensemble folder", bool] | None = None
+    count_edits: bool = True
     search: Search = field(default_factory=Search)
     ensemble: Selection = field(default_factory=Selection)
     resources: Resources = field(default_factory=Resources)
+
+    @property
+    def only_pair(self) -> str | None:
+        """None for a run over several pairs."""
+        return self.pair if isinstance(self.pair, str) and self.pair != ANY_PAIR else None
+
+    @property
+    def listed_pairs(self) -> list[str] | None:
+        """None for whichever pairs the data have."""
+        return None if self.pair == ANY_PAIR else [self.pair] if isinstance(self.pair, str) else self.pair
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import difflib
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qe_ray.config.settings import RunSettings, SettingError, TrialSettings, build, checked, dotted, setting_types
+from qe_ray.tasks import TASKS
 
 INTERVALS = ("uniform", "loguniform", "randint")
 RANGES = ("choice", *INTERVALS)
@@ -14,6 +15,11 @@ RANGES = ("choice", *INTERVALS)
 VARIANTS = "variants"
 # Keys that decide which predictors, inputs and post-edits a trial needs.
 _STRUCTURAL = (VARIANTS, "predictor", "input", "layer", "evidence.", "train.post_edit", "adapters.sites")
+# Keys that decide the shape and meaning of a trial's weights, which it takes from the member that it starts as.
+_INHERITED = (
+    *("predictor", "input", "layer", "pooling", "hter_pooling", "fine_tune"),
+    *("adapters.sites", "adapters.neck", "evidence.", "context.width"),
+)
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,15 @@ class Space:
     run: RunSettings
     fixed: dict[str, Any]
     ranges: dict[str, Range]
+    # Under `init`, the dotted settings of each member that trials start from.
+    starts: tuple[Mapping[str, Any], ...] = ()
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Space":
         """From dotted keys, whose values are plain, a list of choices, or {kind of range: values}."""
         run, fixed, ranges = {}, {}, {}
         for key, value in values.items():
-            if isinstance(value, list | dict):
+            if isinstance(value, list | dict) and key != "pair":
                 ranges[key] = _range(key, value)
             elif key in setting_types(RunSettings):
                 run[key] = value
@@ -74,21 +82,48 @@ class Space:
             for key in group.keys() & (fixed.keys() | ranges.keys()):
                 raise SettingError(key, f"is set both under {VARIANTS} and outside it; keep one")
         space = cls(build(RunSettings, run), fixed, ranges)
-        space.structures()
+        if not space.run.init:
+            space.structures()
         return space
+
+    def starting_from(self, members: Sequence[Mapping[str, Any]]) -> "Space":
+        """Trials take the members in turn. Ranges over what the weights have already settled fall away."""
+        starts = tuple(dotted(build(TrialSettings, member)) for member in members)
+        for key, value in self.fixed.items():
+            if key.startswith(_INHERITED) and all(start[key] != value for start in starts):
+                raise SettingError(key, f"is {value}, but the members of {self.run.init} have {starts[0][key]}")
+        ranges = {key: entry for key, entry in self.ranges.items() if not key.startswith((VARIANTS, *_INHERITED))}
+        return replace(self, ranges=ranges, starts=starts)
 
     def dotted(self) -> dict[str, Any]:
         ranges = {key: {entry.kind: list(entry.values)} for key, entry in self.ranges.items()}
         return dotted(self.run) | self.fixed | ranges
 
-    def trial(self, drawn: Mapping[str, Any]) -> TrialSettings:
+    def trial(self, drawn: Mapping[str, Any], number: int = 0) -> TrialSettings:
         """`drawn` has a value for each range."""
         values = self.fixed | dict(drawn)
+        if self.starts:
+            own = {key: value for key, value in values.items() if not key.startswith(_INHERITED)}
+            values = dict(self.starts[number % len(self.starts)]) | own
         return build(TrialSettings, values.pop(VARIANTS, {}) | values)
 
-    def structures(self) -> list[TrialSettings]:
-        """A trial for each combination of predictors and inputs that the search could draw."""
-        options = [
-            entry.values if key.startswith(_STRUCTURAL) else entry.values[-1:] for key, entry in self.ranges.items()
+    def structures(self, also: tuple[str, ...] = ()) -> list[TrialSettings]:
+        """A trial for each combination of predictors and inputs that the search could draw, and of the keys `also`."""
+
+        def options(key: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
+            if key.startswith(_STRUCTURAL + also):
+                return values
+            # The largest weight, so that a task which some trial learns shows here.
+            return (max(values),) if key.startswith("loss.") else values[-1:]
+
+        draws = itertools.product(*(options(key, entry.values) for key, entry in self.ranges.items()))
+        return [
+            self.trial(dict(zip(self.ranges, values, strict=True)), number)
+            for values, number in itertools.product(draws, range(len(self.starts) or 1))
         ]
-        return [self.trial(dict(zip(self.ranges, values, strict=True))) for values in itertools.product(*options)]
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that some trial could learn."""
+        learnt = {task for trial in self.structures() for task in trial.loss.tasks}
+        return [task for task in TASKS if task in learnt]

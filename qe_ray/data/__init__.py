@@ -1,1 +1,1 @@
-"""Users' files as checked segments: readers, tokenisers, derived labels and downloads."""
+"""Users' files as checked segments, and the corpus made of them: splits, derived labels and downloads."""

@@ -1,27 +1,24 @@
-"""The splits of a run: a folder with train, dev and any test*, or one table."""
+"""Finding splits: in a folder with train, dev and any test*, in a folder of such folders by pair, or in one table."""
 
 import hashlib
+import heapq
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
-from qe_ray.data.tables import SUFFIXES
 from qe_ray.errors import InputError
+from qe_ray.formats.tables import SUFFIXES
 from qe_ray.storage import Location
+from qe_ray.text.languages import parse_pair
 
 SAMPLE = Path(__file__).parent / "sample"
 # The value of `data` in a search space that stands for the bundled sample.
 SAMPLE_NAME = "<sample>"
 DEV_SHARE, MOST_DEV_SOURCES = 0.125, 1000
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Part:
-    split: Split
-    segments: list[Segment]
 
 
 def _find_splits(folder: Location) -> dict[str, Location]:
@@ -32,32 +29,74 @@ def _find_splits(folder: Location) -> dict[str, Location]:
             if name in found:
                 raise InputError(f"{file}: the {name} split is also in {found[name]}; keep one")
             found[name] = folder / name if file.suffix == ".src" else file
+    # A split with tags reads its tokenised twin, which is then no split of its own.
+    twins = {f"{name}.tok" for name in found if (folder / f"{name}.tags").is_file()}
+    return {name: location for name, location in found.items() if name not in twins}
+
+
+def _splits_by_pair(folder: Location) -> dict[str, dict[str, Location]]:
+    """Of the folders within that are named after a pair."""
+    found: dict[str, dict[str, Location]] = {}
+    for name in folder.names():
+        if (pair := parse_pair(name)) and (splits := _find_splits(folder / name)):
+            if pair in found:
+                raise InputError(f"{folder / name}: another folder here is also for {pair}; keep one")
+            found[pair] = splits
     return found
 
 
-def hold_out(segments: list[Segment], seed: int) -> tuple[list[Segment], list[Segment]]:
-    """Train and dev. Sources are ranked by a seeded hash, so equal ones stay together and row order is irrelevant."""
-    ranks = [hashlib.sha256(f"{seed} {' '.join(s.src_tokens).lower()}".encode()).digest() for s in segments]
-    sources = sorted(set(ranks))
-    held = set(sources[: min(MOST_DEV_SOURCES, round(DEV_SHARE * len(sources)))])
-    train = [segment for segment, rank in zip(segments, ranks, strict=True) if rank not in held]
-    return train, [segment for segment, rank in zip(segments, ranks, strict=True) if rank in held]
+def open_splits(where: str, options: ReadOptions, default_pair: str | None = None) -> list[Split]:
+    """One split or, for DATA/dev where DATA has a folder a pair, the dev split of each. `options.pair` picks one."""
+    location = Location.of(where)
+    plain = location.suffix in SUFFIXES or (location + ".src").is_file()
+    by_pair = {} if plain else _splits_by_pair(location if location.is_dir() else location.parent)
+    name = location.name
+    if by_pair and location.is_dir():
+        name, *others = sorted({split for splits in by_pair.values() for split in splits} - {"train"}) or ["train"]
+        if others:
+            raise InputError(
+                f"{location}: name one of its splits: {', '.join(f'{where}/{n}' for n in [name, *others])}"
+            )
+    found = {pair: splits[name] for pair, splits in by_pair.items() if name in splits}
+    if not found:
+        return [Split(location, replace(options, pair=options.pair or default_pair))]
+    if options.pair and options.pair not in found:
+        raise InputError(f"--pair {options.pair}: {where} has {', '.join(found)}")
+    return [Split(found[pair], replace(options, pair=pair)) for pair in ([options.pair] if options.pair else found)]
 
 
-def read_dataset(where: str, options: ReadOptions, seed: int) -> dict[str, Part]:
+def find_dataset(where: str, options: ReadOptions, pairs: Collection[str] | None) -> dict[str, list[Split]]:
+    """By name, the split of each pair's folder. No `pairs` means all that are there."""
     data = Location.of(SAMPLE if where == SAMPLE_NAME else where)
-    if not data.is_dir() and data.suffix not in SUFFIXES:
-        raise InputError(f"{data}: neither a folder of splits nor a table ({', '.join(SUFFIXES)})")
-    locations = _find_splits(data) if data.is_dir() else {"train": data}
-    if "train" not in locations:
+    if not data.is_dir() and data.suffix not in SUFFIXES and not (data + ".src").is_file():
+        raise InputError(
+            f"{data}: neither a folder of splits, nor a split's prefix, nor a table ({', '.join(SUFFIXES)})"
+        )
+    own = _find_splits(data) if data.is_dir() else {"train": data}
+    folders: dict[str | None, dict[str, Location]] = {options.pair: own}
+    if "train" not in own and (by_pair := _splits_by_pair(data)):
+        for pair in set(pairs or ()) - by_pair.keys():
+            raise InputError(f"{data}: has no folder for {pair}; it has {', '.join(by_pair)}")
+        folders = {pair: splits for pair, splits in by_pair.items() if not pairs or pair in pairs}
+    found: dict[str, list[Split]] = {}
+    for folder_pair, locations in folders.items():
+        for name, location in locations.items():
+            found.setdefault(name, []).append(Split(location, replace(options, pair=folder_pair)))
+    if "train" not in found:
         raise InputError(f"{data}: no train split (train.src and train.mt, or a table such as train.csv)")
-    splits = {name: Split(location, options) for name, location in locations.items()}
-    parts = {name: Part(split, [segment for segment, _ in split.rows()]) for name, split in splits.items()}
-    if "dev" not in parts:
-        whole = parts["train"]
-        train, dev = hold_out(whole.segments, seed)
-        if len(dev) < 2:
-            raise InputError(f"{data}: no dev split, and {len(whole.segments)} rows are too few to hold one out")
-        log.info(f"No dev split: holding out {len(dev)} of {len(whole.segments)} rows by a hash of their source")
-        parts |= {"train": Part(whole.split, train), "dev": Part(whole.split, dev)}
-    return parts
+    return found
+
+
+def held_out(
+    segments: Iterable[Segment], seed: int, share: float = DEV_SHARE, most: int = MOST_DEV_SOURCES
+) -> Callable[[Segment], bool]:
+    """Picks a share of each pair's sources by a seeded hash, so equal ones stay together in any row order."""
+
+    def rank(segment: Segment) -> bytes:
+        return hashlib.sha256(f"{seed} {' '.join(segment.src_tokens).lower()}".encode()).digest()
+
+    ranks: dict[str | None, set[bytes]] = {}
+    for segment in segments:
+        ranks.setdefault(segment.pair, set()).add(rank(segment))
+    held = {pair: set(heapq.nsmallest(min(most, round(share * len(own))), own)) for pair, own in ranks.items()}
+    return lambda segment: segment.pair in held and rank(segment) in held[segment.pair]

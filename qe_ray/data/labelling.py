@@ -1,28 +1,34 @@
 """Labels for segments that have post-edits."""
 
 import itertools
+import logging
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
-from qe_ray.data.lines import read_lines
-from qe_ray.data.segment import CellError, Segment, interleaved, parse_links, tag_names
+from qe_ray.data.segment import Segment, parse_links
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
+from qe_ray.formats.cells import PAIR_FIELDS, CellError, label_text, tag_names
+from qe_ray.formats.lines import read_lines
 from qe_ray.metrics.edits import MAX_TER_WORDS
-from qe_ray.metrics.labels import label, source_tags
+from qe_ray.metrics.labels import label, source_tags, word_tags
+from qe_ray.metrics.layouts import interleaved
 from qe_ray.storage import Location
+from qe_ray.tasks import EOS_TAGS, HTER, SENTENCE_TASKS
 
 Item = TypeVar("Item")
 Words = Sequence[str]
-# Links between the words of each source and its post-edit.
-Aligner = Callable[[Sequence[Segment]], list[list[tuple[int, int]]]]
+Links = list[tuple[int, int]]
+# From each source and its post-edit to the links between their words.
+Aligner = Callable[[Sequence[tuple[Words, Words]]], list[Links]]
 _CHUNK = 2000
 _WORTH_PROCESSES = 500
 _MOST_PROCESSES = 8
+log = logging.getLogger(__name__)
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -31,50 +37,52 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
+def split_like(items: Iterable[Item], groups: Sequence[Sized]) -> list[list[Item]]:
+    stream = iter(items)
+    return [list(itertools.islice(stream, len(group))) for group in groups]
+
+
 def check_ter_length(words: Words, where: str) -> None:
     if len(words) > MAX_TER_WORDS:
         raise InputError(f"{where}: {len(words)} words, past TER's limit of {MAX_TER_WORDS}; split it into sentences")
 
 
-def _with_labels(segments: Iterable[Segment], aligner: Aligner | None) -> Iterator[Segment]:
-    """Fills in the labels that each segment lacks. Source tags need the segment's own links or an aligner."""
+def _has_word_tags(segment: Segment) -> bool:
+    return "words" in segment.labels or EOS_TAGS in segment.labels
+
+
+def needs_links(segment: Segment) -> bool:
+    return segment.post_edit is not None and "source" not in segment.labels and not segment.error
+
+
+def add_source_tags(segment: Segment, links: Links) -> None:
+    changed = word_tags(segment.mt_tokens, segment.post_edit or []).post_edit_words
+    segment.labels["source"] = source_tags(len(segment.src_tokens), links, changed)
+
+
+def labelled(split: Split, segments: Iterable[Segment]) -> Iterator[Segment]:
+    """The split's segments, with the labels that each lacks derived from its post-edit, and from its links if any."""
     workers = min(_MOST_PROCESSES, os.cpu_count() or 1)
     with ExitStack() as stack:
         pool = None
         for chunk in chunks(segments, _CHUNK):
-            if pool is None and workers > 1 and len(chunk) >= _WORTH_PROCESSES:
+            edited = [segment for segment in chunk if segment.post_edit is not None and not segment.error]
+            lacking = [segment for segment in edited if HTER.name not in segment.labels or not _has_word_tags(segment)]
+            for segment in lacking:
+                check_ter_length(segment.mt_tokens, split.where(segment.line))
+                check_ter_length(segment.post_edit or [], split.where(segment.line, "pe"))
+            if pool is None and workers > 1 and len(lacking) >= _WORTH_PROCESSES:
                 # Spawned, because a fork of a process that has run torch can hang.
                 pool = stack.enter_context(ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")))
-            pairs = [segment.mt_tokens for segment in chunk], [segment.post_edit or [] for segment in chunk]
-            derived = pool.map(label, *pairs, chunksize=50) if pool else map(label, *pairs)
-            links: Sequence[list[tuple[int, int]] | None] = [segment.links for segment in chunk]
-            if aligner and chunk[0].links is None and "source" not in chunk[0].labels:
-                links = aligner(chunk)
-            for segment, labels, linked in zip(chunk, derived, links, strict=True):
-                found = {"words": labels.words, "gaps": labels.gaps, "hter": labels.hter}
-                if linked is not None:
-                    found["source"] = source_tags(len(segment.src_tokens), linked, labels.post_edit_words)
-                segment.labels = found | segment.labels
-                yield segment
-
-
-def _check_lengths(split: Split, segments: Sequence[Segment]) -> None:
-    for segment in segments:
-        check_ter_length(segment.mt_tokens, split.where(segment.line))
-        check_ter_length(segment.post_edit or [], split.where(segment.line, "pe"))
-
-
-def wants_aligner(split: Split) -> bool:
-    return "pe" in split.fields and not {"source_tags", "alignments"} & set(split.fields)
-
-
-def labelled(split: Split, segments: list[Segment], aligner: Aligner | None) -> list[Segment]:
-    """The split's segments, with whatever labels it lacks derived from its post-edits."""
-    derivable = {"tags", "hter", *(["source_tags"] if aligner or "alignments" in split.fields else [])}
-    if "pe" not in split.fields or derivable <= set(split.fields):
-        return segments
-    _check_lengths(split, segments)
-    return list(_with_labels(segments, aligner))
+            texts = [segment.mt_tokens for segment in lacking], [segment.post_edit or [] for segment in lacking]
+            derived = pool.map(label, *texts, chunksize=50) if pool else map(label, *texts)
+            for segment, labels in zip(lacking, derived, strict=True):
+                tags = {} if _has_word_tags(segment) else {"words": labels.words, "gaps": labels.gaps}
+                segment.labels = tags | {HTER.name: labels.hter} | segment.labels
+            for segment in filter(needs_links, edited):
+                if segment.links is not None:
+                    add_source_tags(segment, segment.links)
+            yield from chunk
 
 
 def _add_links(segments: Sequence[Segment], file: Location, encoding: str) -> None:
@@ -88,27 +96,48 @@ def _add_links(segments: Sequence[Segment], file: Location, encoding: str) -> No
             raise InputError(f"{file}, line {number}: {error}") from error
 
 
+def _lines(split: Split, segment: Segment, with_text: bool) -> dict[str, Sequence[str]]:
+    """By file ending, the words on this segment's line. A label that it lacks leaves a blank."""
+    labels = segment.labels
+    lines: dict[str, Sequence[str]] = {
+        "tags": tag_names(interleaved(labels["words"], labels["gaps"])),
+        "source_tags": tag_names(labels.get("source", [])),
+    }
+    for task in SENTENCE_TASKS.values():
+        if task is HTER or (with_text and task.name in split.fields):
+            lines[task.name] = [label_text(task, labels[task.name])] if task.name in labels else []
+    if with_text:
+        lines |= {"src": segment.src_tokens, "mt": segment.mt_tokens, "pe": segment.post_edit or []}
+        lines |= dict(zip(split.pseudo_pe_fields, segment.pseudo_pes, strict=True))
+        if set(PAIR_FIELDS) & set(split.fields):
+            lines["lp"] = [segment.pair or ""]
+    return lines
+
+
 def write_labels(split: Split, out: Location, alignments: Location | None, aligner: Aligner | None) -> list[Location]:
     """Labels derived afresh. The words that they refer to go with them, so that `out` is a split itself."""
-    ignored = ["tags", "source_tags", "hter", *(["alignments"] if alignments or aligner else [])]
+    ignored = ["tags", "source_tags", HTER.name, *(["alignments"] if alignments or aligner else [])]
     in_place = out == split.location
     if in_place and split.options.raw:
         raise InputError(f"--out {out}: the tokenised text would overwrite the raw text; choose another prefix")
     segments = list(split.segments(without=ignored))
-    _check_lengths(split, segments)
     if alignments:
         _add_links(segments, alignments, split.options.encoding)
+    # In line-aligned files, a row without a post-edit would look like one whose MT was deleted.
+    if not (edited := [segment for segment in segments if segment.post_edit is not None]):
+        raise InputError(f"{split.location}: no row has a post-edit")
+    if len(edited) < len(segments):
+        log.warning(f"{split.location}: leaving out the {len(segments) - len(edited)} rows that have no post-edit")
+    for chunk in chunks(edited, _CHUNK) if aligner else ():
+        assert aligner is not None
+        for segment, links in zip(chunk, aligner([(s.src_tokens, s.post_edit or []) for s in chunk]), strict=True):
+            segment.links = links
     files: dict[str, list[str]] = {}
-    for segment in _with_labels(segments, aligner):
-        labels = segment.labels
-        words = {"tags": tag_names(interleaved(labels["words"], labels["gaps"])), "hter": [f"{labels['hter']:.6f}"]}
-        if "source" in labels:
-            words["source_tags"] = tag_names(labels["source"])
-        if not in_place:
-            words |= {"src": segment.src_tokens, "mt": segment.mt_tokens, "pe": segment.post_edit or []}
-            words |= dict(zip(split.pseudo_pe_fields, segment.pseudo_pes, strict=True))
-        for ending, line in words.items():
+    for segment in labelled(split, edited):
+        for ending, line in _lines(split, segment, with_text=not in_place).items():
             files.setdefault(ending, []).append(" ".join(line) + "\n")
+    if edited[0].links is None:
+        del files["source_tags"]
     for ending, lines in files.items():
         (out + f".{ending}").write_bytes("".join(lines).encode())
     return [out + f".{ending}" for ending in files]

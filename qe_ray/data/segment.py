@@ -1,28 +1,19 @@
 """One source sentence with its translation and whatever else is known about them."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qe_ray.config.settings import TASKS
-from qe_ray.data.columns import pseudo_pe_fields
-from qe_ray.data.text import tokenise
-from qe_ray.errors import InputError
+from qe_ray.formats.cells import CellError, is_blank, parse_label, parse_tags, row_pair
+from qe_ray.formats.columns import pseudo_pe_fields
+from qe_ray.metrics.layouts import by_task
+from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
+from qe_ray.text.languages import languages_of
+from qe_ray.text.words import tokenise
 
 MAX_CHARACTERS = 10_000
-TAG_NAMES = ("OK", "BAD")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class CellError(InputError):
-    """Carries the field, so that the reader can name the file or column."""
-
-    def __init__(self, name: str, problem: str = "") -> None:
-        super().__init__(problem)
-        self.name = name
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,50 +23,24 @@ class Segment:
     mt: str
     src_tokens: list[str]
     mt_tokens: list[str]
+    pair: str | None = None
     post_edit: list[str] | None = None
     pseudo_pes: list[list[str]] = field(default_factory=list)
-    # By task: tags (True is BAD) or HTER.
+    # The labels that it has, by task: tags (True is BAD) or a number. WMT22's tags go under EOS_TAGS.
     labels: dict[str, Any] = field(default_factory=dict)
     links: list[tuple[int, int]] | None = None
     # Why this segment cannot be scored.
     error: str | None = None
 
 
-def gold_labels(segments: Sequence[Segment], tasks: Sequence[str] = TASKS) -> dict[str, list[Any]]:
-    return {task: [segment.labels[task] for segment in segments] for task in tasks if task in segments[0].labels}
+def gold_labels(segments: Sequence[Segment], tasks: Collection[str] | None = None) -> dict[str, list[Any]]:
+    found = by_task([segment.labels for segment in segments])
+    wanted = found if tasks is None else {*tasks, *([EOS_TAGS] if "words" in tasks else [])}
+    return {task: rows for task, rows in found.items() if task in wanted}
 
 
-def parse_tags(name: str, value: Any, expected: int | None = None, why: str = "") -> list[bool]:
-    tags = value if isinstance(value, list) else str("" if value is None else value).split()
-    for tag in tags:
-        if str(tag).upper() not in TAG_NAMES:
-            raise CellError(name, f"unknown tag {tag!r}; tags are OK or BAD")
-    if expected is not None and len(tags) != expected:
-        raise CellError(name, f"{len(tags)} tags, but {why} {expected}")
-    return [tag.upper() == "BAD" for tag in tags]
-
-
-def tag_names(tags: Sequence[bool]) -> list[str]:
-    return [TAG_NAMES[bool(bad)] for bad in tags]
-
-
-def interleaved(words: Sequence[Any], gaps: Sequence[Any]) -> list[Any]:
-    """gap word gap ... word gap"""
-    return [tag for pair in zip(gaps, words, strict=False) for tag in pair] + [gaps[-1]]
-
-
-def parse_number(name: str, value: Any) -> float:
-    text = str("" if value is None else value).strip()
-    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
-        raise CellError(name, f"HTER {text!r} is not a number")
-    return number
-
-
-def _hter(value: Any) -> float:
-    hter = parse_number("hter", value)
-    if not 0 <= hter <= 1:
-        raise CellError("hter", f"HTER {value} is outside 0 to 1; give it as a fraction, capped at 1")
-    return hter
+def pairs_of(segments: Sequence[Segment]) -> list[str | None]:
+    return [segment.pair for segment in segments]
 
 
 def parse_links(value: Any, source_words: int, post_edit_words: int) -> list[tuple[int, int]]:
@@ -98,18 +63,63 @@ def _text(cells: Mapping[str, Any], name: str) -> str:
     return value
 
 
-def parse_segment(cells: Mapping[str, Any], line: int, pair: str | None, raw: bool) -> Segment:
-    """`cells` is keyed by field. Raw text needs `pair`; so does tokenising a pseudo-PE like the MT."""
-    source_language, _, target_language = (pair or "").partition("-")
+def without_eos(text: str) -> str:
+    """WMT22 ends each MT with a marker, to which the tag of its last gap refers."""
+    return text.rstrip().removesuffix(EOS).rstrip() if text.rstrip().endswith(EOS) else text
+
+
+def _word_labels(tags: list[bool], words: int, marked_end: bool) -> dict[str, list[bool]]:
+    if len(tags) == words + 1 and (marked_end or words):
+        return {EOS_TAGS: tags}
+    if len(tags) == 2 * words + 1:
+        return {"words": tags[1::2], "gaps": tags[::2]}
+    if len(tags) == words and not marked_end:
+        return {"words": tags}
+    needs = f"and {EOS} need {words + 1}"
+    if not marked_end:
+        needs = f"need {2 * words + 1} with their gaps, {words} alone, or {words + 1} with WMT22's {EOS}"
+    raise CellError("tags", f"{len(tags)} tags, but the MT's {words} words {needs}")
+
+
+def _labels(cells: Mapping[str, Any], segment: Segment, marked_end: bool) -> dict[str, Any]:
+    """A blank cell is no label, except where there is no word to label."""
+    labels: dict[str, Any] = {}
+    if tags := parse_tags("tags", cells.get("tags")):
+        labels |= _word_labels(tags, len(segment.mt_tokens), marked_end)
+    if "source_tags" in cells and not (is_blank(cells["source_tags"]) and segment.src_tokens):
+        words = len(segment.src_tokens)
+        labels["source"] = parse_tags("source_tags", cells["source_tags"], words, "the source's words need")
+    for task in SENTENCE_TASKS.values():
+        if not is_blank(cells.get(task.name)):
+            labels[task.name] = parse_label(task, cells[task.name])
+    return labels
+
+
+def parse_segment(
+    cells: Mapping[str, Any], line: int, pair: str | None, raw: bool, eos_is_word: bool = False
+) -> Segment:
+    """`cells` is keyed by field, and `pair` serves unless they name one.
+
+    Raw text needs a pair; so does tokenising a pseudo-PE like the MT.
+    """
+    pair = row_pair(cells, pair)
+    if raw and not pair:
+        raise CellError("src", "raw text needs its languages: add --pair, such as --pair en-de, or an lp column")
+    source_language, target_language = languages_of(pair)
     texts = {name: _text(cells, name) for name in ("src", "mt", "pe")}
-    segment = Segment(line=line, src=texts["src"], mt=texts["mt"], src_tokens=[], mt_tokens=[])
+    segment = Segment(line=line, src=texts["src"], mt=texts["mt"], src_tokens=[], mt_tokens=[], pair=pair)
     for name, text in texts.items():
         if len(text) > MAX_CHARACTERS:
             segment.error = f"{name} has {len(text):,} characters, past the limit of {MAX_CHARACTERS:,}"
             return segment
+    if not eos_is_word:
+        texts = {name: without_eos(text) for name, text in texts.items()}
+
+    marked_end = texts["mt"] != segment.mt
 
     def words(name: str, language: str) -> list[str]:
-        return tokenise(texts[name], language) if raw else texts[name].split()
+        # An MT that ends in the marker is tokenised already, even where its source is not.
+        return tokenise(texts[name], language) if raw and not (name == "mt" and marked_end) else texts[name].split()
 
     segment.src_tokens, segment.mt_tokens = words("src", source_language), words("mt", target_language)
     if "pe" in cells:
@@ -118,15 +128,7 @@ def parse_segment(cells: Mapping[str, Any], line: int, pair: str | None, raw: bo
         # What lies past the character limit is far beyond the point where a runaway pseudo-PE is cut and counted.
         text = _text(cells, name)[:MAX_CHARACTERS]
         segment.pseudo_pes.append(tokenise(text, target_language, segment.mt_tokens) if pair else text.split())
-    if "tags" in cells:
-        n = len(segment.mt_tokens)
-        tags = parse_tags("tags", cells["tags"], 2 * n + 1, f"the MT's {n} words and {n + 1} gaps need")
-        segment.labels |= {"words": tags[1::2], "gaps": tags[::2]}
-    if "source_tags" in cells:
-        n = len(segment.src_tokens)
-        segment.labels["source"] = parse_tags("source_tags", cells["source_tags"], n, "the source's words need")
-    if "hter" in cells:
-        segment.labels["hter"] = _hter(cells["hter"])
+    segment.labels = _labels(cells, segment, marked_end)
     if "alignments" in cells and segment.post_edit is not None:
         segment.links = parse_links(cells["alignments"], len(segment.src_tokens), len(segment.post_edit))
     return segment

@@ -2,40 +2,45 @@
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qe_ray.data import columns
-from qe_ray.data.lines import DEFAULT_ENCODING, read_aligned
-from qe_ray.data.segment import CellError, Segment, parse_segment
-from qe_ray.data.tables import SUFFIXES, Table, open_table
-from qe_ray.data.text import looks_untokenised
+from qe_ray.data.segment import Segment, parse_segment, without_eos
 from qe_ray.errors import InputError
+from qe_ray.formats import columns
+from qe_ray.formats.cells import PAIR_FIELDS, CellError, is_blank
+from qe_ray.formats.lines import DEFAULT_ENCODING, read_aligned
+from qe_ray.formats.tables import SUFFIXES, Table, open_table
 from qe_ray.storage import Location
+from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
+from qe_ray.text.words import looks_untokenised
 
-ALIGNMENTS_ENDING = "src-pe.alignments"
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
+# A field's file ends in its name, or else in one of these.
+_ENDINGS = {"alignments": ("src-pe.alignments",), "tags": ("tags", "word_level.tags")}
+_LAYOUTS = {"gaps": "words and gaps", "words": "words alone", EOS_TAGS: f"words and {EOS}"}
+Cells = Iterator[tuple[int, dict[str, Any], dict[str, Any]]]
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    # For the rows that name none.
     pair: str | None = None
     raw: bool = False
     encoding: str = DEFAULT_ENCODING
     columns: Mapping[str, str] = field(default_factory=dict)
     tsv_quotes: str = "auto"
-
-    def __post_init__(self) -> None:
-        if self.raw and not self.pair:
-            raise InputError("--raw needs the languages: add --pair, such as --pair en-de")
+    # A run that began in format 1 must read its data as it did then: with no pair on a row, <EOS> as a word, and a
+    # blank post-edit as an empty one.
+    as_format_1: bool = False
 
 
 def warn_if_untokenised(sample: Sequence[Mapping[str, Any]], where: object, option: str) -> None:
     if any(
-        looks_untokenised([str(cells.get(name, ""))[:1000] for cells in sample[:_SAMPLE_ROWS]])
-        for name in ("src", "mt")
+        looks_untokenised([str(cells.get(name, ""))[:1000] for cells in sample[:SAMPLE_ROWS]]) for name in ("src", "mt")
     ):
         log.warning(f"{where}: the text looks untokenised (punctuation is attached to words); pass {option}")
 
@@ -60,7 +65,10 @@ class Split:
             options.tsv_quotes,
             lambda row: len(columns.candidates(row, options.columns)),
         )
-        self.columns = columns.resolve(self.table.header, options.columns, str(self.location))
+        top = itertools.islice((row for _, row in self.table.rows()), SAMPLE_ROWS)
+        strangers = columns.misleading(self.table.header, options.columns, lambda: list(top), self.location)
+        header = [column for column in self.table.header if column not in strangers]
+        self.columns = columns.resolve(header, options.columns, str(self.location))
         for name in (name for name in needs if name not in self.columns):
             raise InputError(
                 f"{self.location}: no {name} column among {self.table.header}; name it with --columns {name}=COLUMN"
@@ -71,9 +79,13 @@ class Split:
     def _find_files(self, needs: Collection[str]) -> None:
         stem = f"{self.location.name}."
         endings = [name.removeprefix(stem) for name in self.location.parent.names() if name.startswith(stem)]
-        names = ["src", "mt", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(endings)]
-        wanted = {name: ALIGNMENTS_ENDING if name == "alignments" else name for name in names}
-        self.files = {name: self.location + f".{ending}" for name, ending in wanted.items() if ending in endings}
+        wanted = dict(_ENDINGS)
+        if {"tags", "tok.src", "tok.mt"} <= set(endings):
+            log.info(f"{self.location}: reading the text from .tok.src and .tok.mt, to which the tags refer")
+            wanted |= {"src": ("tok.src",), "mt": ("tok.mt",)}
+        for name in ["src", "mt", "lp", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(endings)]:
+            if ending := next(filter(endings.__contains__, wanted.get(name, [name])), None):
+                self.files[name] = self.location + f".{ending}"
         for name in (name for name in needs if name not in self.files):
             raise InputError(
                 f"{self.location}.{name}: no such file. A split is the prefix of line-aligned files "
@@ -94,12 +106,17 @@ class Split:
         own = (self.columns.get("src"), self.columns.get("mt"))
         return [column for column in self.table.header if column not in own] if self.table else []
 
+    @property
+    def tokenised_twin(self) -> bool:
+        """Whether it reads the organisers' tokens from beside the raw text, which then need no --raw."""
+        return "src" in self.files and self.files["src"] != self.location + ".src"
+
     def where(self, line: int, name: str = "mt") -> str:
         if self.table is None:
             return f"{self.files.get(name) or self.files['src']}, line {line}"
         return f"{self.location}, {'row' if self.location.suffix == '.parquet' else 'line'} {line}"
 
-    def _cells(self, names: Collection[str]) -> Iterator[tuple[int, dict[str, Any], dict[str, Any]]]:
+    def _cells(self, names: Collection[str]) -> Cells:
         if self.table is None:
             files = {name: file for name, file in self.files.items() if name in names}
             return ((line, cells, {}) for line, cells in read_aligned(files, self.options.encoding))
@@ -108,20 +125,50 @@ class Split:
             (line, {name: row.get(column) for name, column in taken.items()}, row) for line, row in self.table.rows()
         )
 
+    def table_rows(self) -> Iterator[dict[str, Any]]:
+        """One for each segment, without parsing any; empty for line-aligned files."""
+        return (row for _, _, row in self._cells(self.fields))
+
+    def _check_layout(self, segment: Segment, first: dict[str | None, tuple[str, int]]) -> None:
+        """A row whose tags fit only another layout than its neighbours' has lost or gained a word."""
+        layout = next((layout for layout in _LAYOUTS if layout in segment.labels), None)
+        if layout and segment.mt_tokens and without_eos(segment.mt) == segment.mt:
+            usual, line = first.setdefault(segment.pair, (layout, segment.line))
+            if layout != usual:
+                count = sum(len(segment.labels.get(name, ())) for name in _LAYOUTS)
+                raise CellError(
+                    "tags",
+                    f"{count} tags, but the MT's {len(segment.mt_tokens)} words need tags for {_LAYOUTS[usual]}, "
+                    f"as on line {line}",
+                )
+
     def rows(self, without: Collection[str] = ()) -> Iterator[tuple[Segment, dict[str, Any]]]:
         """Each segment with its table row. Fields named in `without` are neither read nor checked."""
-        stream = self._cells([name for name in self.fields if name not in without])
-        sample = list(itertools.islice(stream, _SAMPLE_ROWS))
+        options, raw = self.options, self.options.raw and not self.tokenised_twin
+        skipped = {*without, *(PAIR_FIELDS if options.as_format_1 else ())}
+        stream = self._cells([name for name in self.fields if name not in skipped])
+        sample = list(itertools.islice(stream, SAMPLE_ROWS))
         if not sample:
             raise InputError(f"{self.location}: holds no sentences")
-        if not self.options.raw:
+        if not raw:
             warn_if_untokenised([cells for _, cells, _ in sample], self.location, "--raw")
+        # On a line of its own, a blank post-edit says that the post-editor deleted everything.
+        optional = ["tags", *SENTENCE_TASKS, *(["pe"] if self.table and not options.as_format_1 else [])]
+        blanks: Counter[str] = Counter()
+        layouts: dict[str | None, tuple[str, int]] = {}
         for line, cells, row in itertools.chain(sample, stream):
+            blank = [name for name in optional if name in cells and is_blank(cells[name])]
+            blanks.update(blank)
             try:
-                segment = parse_segment(cells, line, self.options.pair, self.options.raw)
+                filled = {name: value for name, value in cells.items() if name not in blank}
+                segment = parse_segment(filled, line, options.pair, raw, eos_is_word=options.as_format_1)
+                self._check_layout(segment, layouts)
             except CellError as error:
                 raise InputError(f"{self.where(line, error.name)}: {error}") from error
             yield segment, row
+        if blanks:
+            counts = ", ".join(f"{count:,} rows have no {name}" for name, count in blanks.items())
+            log.warning(f"{self.location}: {counts}; a blank counts as no label")
 
     def segments(self, without: Collection[str] = ()) -> Iterator[Segment]:
         """Like `rows`, for work that cannot pass over an overlong line."""

@@ -4,33 +4,30 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from qe_ray.config.settings import TAG_TASKS
 from qe_ray.data.segment import Segment, gold_labels
 from qe_ray.metrics.edits import lowered, rate
 from qe_ray.metrics.reference import corpus_bleu
+from qe_ray.tasks import EOS_TAGS, HTER, SENTENCE_TASKS, TAG_TASKS
 
 
 def describe(segments: Sequence[Segment], pseudo_pe_names: Sequence[str]) -> dict[str, Any]:
     """A figure is None where the split lacks what it needs."""
-    labels = gold_labels(segments)
+    labels = {task: [row for row in rows if row is not None] for task, rows in gold_labels(segments).items()}
     figures: dict[str, Any] = {
         "sentences": len(segments),
         "src_tokens": sum(len(segment.src_tokens) for segment in segments),
         "mt_tokens": sum(len(segment.mt_tokens) for segment in segments),
     }
-    for task in TAG_TASKS:
-        tags = labels.get(task)
-        figures[f"bad_{task}"] = rate(sum(map(sum, tags)), sum(map(len, tags))) if tags else None
-    hter = labels.get("hter")
-    figures |= {
-        "hter_mean": hter and statistics.fmean(hter),
-        "hter_std": hter and statistics.pstdev(hter),
-        "bleu": None,
-    }
-    if segments[0].post_edit is None:
-        return figures
-    figures["bleu"] = corpus_bleu((s.mt_tokens, s.post_edit or []) for s in segments)
-    if pseudo_pe_names:
+    for name in (*TAG_TASKS, *(name for name in [EOS_TAGS] if name in labels)):
+        tags = labels.get(name)
+        figures[f"bad_{name}"] = rate(sum(map(sum, tags)), sum(map(len, tags))) if tags else None
+    for task in (task for task in SENTENCE_TASKS.values() if task is HTER or task.name in labels):
+        values = labels.get(task.name)
+        figures[f"{task.name}_mean"] = values and statistics.fmean(values)
+        figures[f"{task.name}_std"] = values and statistics.pstdev(values)
+    segments = [segment for segment in segments if segment.post_edit is not None]
+    figures["bleu"] = corpus_bleu((s.mt_tokens, s.post_edit or []) for s in segments) if segments else None
+    if pseudo_pe_names and segments:
         # Lower-cased, since a pseudo-PE is seldom truecased like the post-edit.
         references = [lowered(segment.post_edit or []) for segment in segments]
         systems = {"mt": [segment.mt_tokens for segment in segments]}

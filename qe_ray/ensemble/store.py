@@ -1,19 +1,23 @@
 """The stored ensemble: a folder of JSON and safetensors that needs nothing from its run."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from qe_ray.config.settings import SettingError, TrialSettings, build
+from qe_ray.ensemble.calibration import Decisions
 from qe_ray.errors import InputError
-from qe_ray.model.predictors.sources import ModelSource, pin
+from qe_ray.predictors.sources import ModelSource, pin
+from qe_ray.runs.manifest import Origin, Start
 from qe_ray.storage import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "ensemble.json"
 _OWN_FILE = re.compile(r"(member-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,19 +29,18 @@ class Member:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manifest:
-    pair: str
+class Manifest(Decisions):
+    # The pair of a model for one, which serves the rows that name none; and all the pairs that it was trained on.
+    pair: str | None
+    pairs: list[str]
     members: list[Member]
     models: dict[str, ModelSource]
-    # Per task: each member's share, the cut on the averaged logit, and the calibrating slope and intercept.
+    # Per task, each member's share.
     weights: dict[str, list[float]]
-    thresholds: dict[str, float]
-    calibration: dict[str, list[float]]
     edit_rates_file: str | None
     pseudo_pe_model: str | None
     # Mean and standard deviation of the edit rate between dev's MT and pseudo-PE.
     pseudo_pe_distance: list[float] | None
-    text: dict[str, Any]
     parameters: int
     bytes: int
     dev: dict[str, Any]
@@ -49,6 +52,16 @@ class Manifest:
     @property
     def reads_post_edit(self) -> bool:
         return any(settings.reads_post_edit for settings in self.settings)
+
+    @property
+    def default_pair(self) -> str | None:
+        return self.pair or (self.pairs[0] if len(self.pairs) == 1 else None)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What its predictions must carry with them for a submission."""
+        sizes = {"model_bytes": self.bytes, "parameters": self.parameters, "members": len(self.members)}
+        return {"pair": self.default_pair, "tasks": list(self.weights)} | sizes
 
     def with_moved(self, paths: Sequence[str]) -> "Manifest":
         """Each path takes the place of the model that has its fingerprint."""
@@ -100,8 +113,9 @@ def read_manifest(folder: Location) -> Manifest:
         hint = f"; did you mean {folder / 'ensemble'}?" if (folder / "ensemble" / MANIFEST).is_file() else ""
         raise InputError(f"{folder}: not an ensemble (it has no {MANIFEST}){hint}")
     content = file.read_versioned(FORMAT_VERSION)
-    del content["format_version"]
     try:
+        if content.pop("format_version") == 1:
+            content = {key: value for key, value in content.items() if key != "text"} | {"pairs": [content["pair"]]}
         content["members"] = [Member(**member) for member in content["members"]]
         content["models"] = {name: ModelSource(**source) for name, source in content["models"].items()}
         manifest = Manifest(**content)
@@ -110,3 +124,23 @@ def read_manifest(folder: Location) -> Manifest:
     except (KeyError, TypeError, SettingError) as error:
         raise InputError(f"{file}: damaged, or written by a newer qe-ray ({error})") from error
     return manifest
+
+
+def origin_of(folder: Location) -> Origin:
+    """An ensemble as the start of a run."""
+    manifest = read_manifest(folder)
+    for name in filter(None, [*(member.file for member in manifest.members), manifest.edit_rates_file]):
+        checked_file(folder, name)
+    start = Start(
+        settings=[member.settings for member in manifest.members],
+        member_files=[member.file for member in manifest.members],
+        edit_rates_file=manifest.edit_rates_file,
+        pseudo_pe_model=manifest.pseudo_pe_model,
+    )
+    return Origin(folder, start, manifest.models)
+
+
+def warn_of_training_words(folder: Location, inherited: bool = False) -> None:
+    if name := read_manifest(folder).edit_rates_file:
+        advice = "None come from your data" if inherited else "To share one without them, set evidence.edit_rates=false"
+        log.warning(f"{folder / name} holds training words and word pairs in plain text, names included. {advice}")

@@ -1,18 +1,15 @@
 """The scores of quality estimation, from per-sentence counts, so that resampling sentences is cheap."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qe_ray.config.settings import TAG_TASKS
+from qe_ray.metrics.layouts import Array, Labels, fold_gaps, rows_by_pair
+from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS, TAG_TASKS, SentenceTask
 
-Array = NDArray[Any]
-# Per task, a value a sentence: its tags (True is BAD) or its HTER.
-Labels = Mapping[str, Sequence[Any]]
-LOWER_IS_BETTER = ("mae", "rmse")
+Scores = dict[str, float | None]
 
 
 def mcc(counts: Array) -> Array:
@@ -34,51 +31,114 @@ def _ranks(values: Array) -> Array:
     return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
 
 
+def auc(values: Array, positive: Array) -> float | None:
+    """The chance that a positive has a higher value than a negative, with ties as a half."""
+    found, others = int(positive.sum()), int((~positive).sum())
+    return (
+        float((_ranks(values)[positive].sum() - found * (found + 1) / 2) / found / others) if found * others else None
+    )
+
+
+def _counts(predicted: Any, true: Any) -> tuple[int, int, int, int]:
+    return np.logical_and(predicted, true).sum(), np.sum(predicted), np.sum(true), len(true)
+
+
+def _sentence_scores(task: SentenceTask, predicted: Array, true: Array) -> Scores:
+    if task.kind == "class":
+        found = {"mcc": float(mcc(np.array(_counts(predicted > 0.5, true > 0)))), "auc": auc(predicted, true > 0)}
+    else:
+        found = {
+            "pearson": pearson(predicted, true),
+            "spearman": pearson(_ranks(predicted), _ranks(true)),
+            "mae": float(np.abs(predicted - true).mean()),
+            "rmse": float(np.sqrt(np.square(predicted - true).mean())),
+        }
+    return {task.metric(measure): value for measure, value in found.items()}
+
+
+def _with_eos_tags(labels: Labels, needs_gaps: bool) -> Labels:
+    """Gold tags without gaps say nothing of omissions, whereas a prediction without gaps claims that there are none."""
+    if "words" not in labels:
+        return labels
+    absent = [None] * len(labels["words"])
+    rows = zip(labels.get(EOS_TAGS, absent), labels["words"], labels.get("gaps", absent), strict=True)
+    folded = [
+        given if words is None or (needs_gaps and gaps is None) else fold_gaps(words, gaps)
+        for given, words, gaps in rows
+    ]
+    return {**labels, EOS_TAGS: folded}
+
+
+def mean_over_pairs(by_pair: Iterable[Mapping[str, float | None]]) -> Scores:
+    """Each score's mean over the pairs for which it is defined, as the shared tasks rank multilingual systems."""
+    found: dict[str, list[float]] = {}
+    for scores in by_pair:
+        for name, value in scores.items():
+            found.setdefault(name, []).extend([] if value is None else [value])
+    return {name: float(np.mean(values)) if values else None for name, values in found.items()}
+
+
 @dataclass(frozen=True)
 class Tally:
-    """Per task, a row a sentence: the counts that `mcc` takes, or predicted and true HTER."""
+    """Per task, a row a sentence: the counts that `mcc` takes, or the predicted and true score. NaN if unlabelled."""
 
     rows: dict[str, Array]
+    # The numbers of each pair's sentences.
+    pairs: dict[str, Array]
 
     @classmethod
-    def of(cls, predicted: Labels, gold: Labels) -> "Tally":
+    def of(cls, predicted: Labels, gold: Labels, pairs: Sequence[str | None] = ()) -> "Tally":
         """Covers the tasks that both sides have."""
-        rows = {}
+        pairs = pairs or [None] * len(next(iter(predicted.values())))
+        predicted, gold, rows = _with_eos_tags(predicted, False), _with_eos_tags(gold, True), {}
         for task in predicted.keys() & gold.keys():
-            pairs = list(zip(predicted[task], gold[task], strict=True))
-            if task in TAG_TASKS:
-                counts = [(np.logical_and(p, g).sum(), np.sum(p), np.sum(g), len(g)) for p, g in pairs]
-                rows[task] = np.array(counts, dtype=np.int64)
-            else:
-                rows[task] = np.array(pairs, dtype=np.float64)
-        return cls(rows)
+            table = np.full((len(pairs), 2 if task in SENTENCE_TASKS else 4), np.nan)
+            for at, both in enumerate(zip(predicted[task], gold[task], strict=True)):
+                if both[0] is not None and both[1] is not None:
+                    table[at] = both if task in SENTENCE_TASKS else _counts(*both)
+            if not np.isnan(table).all():
+                rows[task] = table
+        return cls(rows, {pair: np.array(numbers) for pair, numbers in rows_by_pair(pairs).items()})
 
     def __len__(self) -> int:
-        return len(next(iter(self.rows.values())))
+        return sum(map(len, self.pairs.values()))
 
-    def scores(self, sentences: Array | slice = slice(None)) -> dict[str, float | None]:
-        found: dict[str, float | None] = {}
-        if "hter" in self.rows:
-            predicted, true = self.rows["hter"][sentences].T
-            found["pearson"] = pearson(predicted, true)
-            found["spearman"] = pearson(_ranks(predicted), _ranks(true))
-            found["mae"] = float(np.abs(predicted - true).mean())
-            found["rmse"] = float(np.sqrt(np.square(predicted - true).mean()))
-        counts = {task: self.rows[task][sentences].sum(0) for task in TAG_TASKS if task in self.rows}
-        if "words" in counts and "gaps" in counts:
-            found["mcc_target"] = float(mcc(counts["words"] + counts["gaps"]))
-        return found | {f"mcc_{task}": float(mcc(total)) for task, total in counts.items()}
+    def scores_of(self, sentences: Array) -> Scores:
+        """Of these sentences taken together."""
+        taken = {task: table[sentences] for task, table in self.rows.items()}
+        if "words" in taken and "gaps" in taken:
+            taken["target"] = taken["words"] + taken["gaps"]
+        known = {task: rows for task, table in taken.items() if len(rows := table[~np.isnan(table[:, 1])])}
+        found: Scores = {}
+        for task in (task for task in SENTENCE_TASKS.values() if task.name in known):
+            found |= _sentence_scores(task, *known[task.name].T)
+        tags = (name for name in ("target", *TAG_TASKS, EOS_TAGS) if name in known)
+        return found | {f"mcc_{name}": float(mcc(known[name].sum(0))) for name in tags}
+
+    def by_pair(self) -> dict[str, Scores]:
+        return {pair: self.scores_of(sentences) for pair, sentences in self.pairs.items()}
+
+    def scores(self) -> Scores:
+        return mean_over_pairs(self.by_pair().values())
+
+    def summary(self) -> dict[str, Any]:
+        """The scores, and under `by_pair` each pair's if there are several."""
+        return self.scores() | ({"by_pair": self.by_pair()} if len(self.pairs) > 1 else {})
 
 
-def trivial_floor(gold: Labels) -> float | None:
+def trivial_floor(gold: Labels, pairs: Sequence[str | None] = ()) -> float | None:
     """Target MCC of "every word BAD, every gap OK". Pooling words with gaps rewards this without any learning."""
-    if "words" not in gold:
+    if not {"words", "gaps"} <= gold.keys():
         return None
-    guess = {task: [[task == "words"] * len(tags) for tags in gold[task]] for task in ("words", "gaps")}
-    return Tally.of(guess, gold).scores()["mcc_target"]
+    guess = {
+        task: [None if tags is None else [task == "words"] * len(tags) for tags in gold[task]]
+        for task in ("words", "gaps")
+    }
+    return Tally.of(guess, gold, pairs).scores()["mcc_target"]
 
 
 def constant_tasks(gold: Labels) -> list[str]:
     """Tasks whose labels never vary, so that no correlation with them exists."""
-    values = {task: {v for row in rows for v in row} if task in TAG_TASKS else set(rows) for task, rows in gold.items()}
-    return [task for task, seen in values.items() if len(seen) < 2]
+    known = {task: [row for row in rows if row is not None] for task, rows in gold.items()}
+    seen = {task: set(rows) if task in SENTENCE_TASKS else set().union(*rows) for task, rows in known.items()}
+    return [task for task, values in seen.items() if len(values) < 2]

@@ -1,22 +1,25 @@
 """Confidence intervals and tests of whether one system beats another."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from qe_ray.metrics.scores import Array, Tally, pearson
+from qe_ray.metrics.layouts import Array
+from qe_ray.metrics.scores import Tally, mean_over_pairs, pearson
+from qe_ray.tasks import SENTENCE_TASKS, is_logit
 
 LEVEL = 0.05
 
 
 def _resampled(tally: Tally, samples: int, seed: int) -> dict[str, Array]:
-    """Each score over bootstrap samples of sentences. Equal seeds draw equal samples, which pairs two systems."""
+    """Each score over bootstrap samples of each pair's sentences. Equal seeds draw equal samples for two systems."""
     random = np.random.default_rng(seed)
-    draws: Iterator[Array] = (random.integers(len(tally), size=len(tally)) for _ in range(samples))
-    scores = [tally.scores(draw) for draw in draws]
-    return {name: np.array([row[name] for row in scores], dtype=np.float64) for name in scores[0]}
+    draws = (
+        [rows[random.integers(len(rows), size=len(rows))] for rows in tally.pairs.values()] for _ in range(samples)
+    )
+    scores = [mean_over_pairs(map(tally.scores_of, draw)) for draw in draws]
+    return {name: np.array([row.get(name) for row in scores], dtype=np.float64) for name in tally.scores()}
 
 
 def _interval(values: Array) -> list[float] | None:
@@ -64,3 +67,13 @@ def williams(a: Array, b: Array, gold: Array) -> dict[str, Any] | None:
     t = 0.0 if same else (with_b - with_a) * math.sqrt((n - 1) * (1 + between) / variance)
     p_value = float(2 * stats.t.sf(abs(t), n - 3))
     return {"t": t, "p_value": p_value, "significant": p_value < LEVEL}
+
+
+def williams_between(a: Tally, b: Tally) -> dict[str, Any] | None:
+    """On the first sentence score that both have. It tests one correlation, and so is not for a mean over pairs."""
+    shared = [name for name in SENTENCE_TASKS if name in a.rows and name in b.rows and not is_logit(name)]
+    if not shared or len(a.pairs) > 1:
+        return None
+    (first, gold), second = a.rows[shared[0]].T, b.rows[shared[0]][:, 0]
+    known = ~np.isnan(first + second)
+    return williams(first[known], second[known], gold[known])

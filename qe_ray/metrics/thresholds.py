@@ -1,19 +1,31 @@
-"""Where to cut logits into OK and BAD. Weighted cross entropy shifts them, so 0 is a poor place."""
+"""Where to cut logits into OK and BAD, and the dev metric at those cuts.
 
-from collections.abc import Mapping, Sequence
+Weighted cross entropy shifts the logits, so 0 is a poor place.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from qe_ray.config.settings import TAG_TASKS
-from qe_ray.metrics.scores import Array, Labels, Tally, constant_tasks, mcc
+from qe_ray.metrics.layouts import Array, Labels, fold_gaps, labelled_values, picked, rows_by_pair, unfolded_labels
+from qe_ray.metrics.scores import Tally, constant_tasks, mcc, mean_over_pairs
+from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS, TAG_TASKS, is_logit
 
 CANDIDATES = 200
-_TASK_OF = {"pearson": "hter", "spearman": "hter", "mcc_target": "words"} | {f"mcc_{t}": t for t in TAG_TASKS}
+# With fewer labelled dev sentences than this, a pair's own cut or line would mostly fit noise.
+ENOUGH_FOR_A_PAIR = 200
+Fitted = TypeVar("Fitted")
 
 
-def _candidates(logits: Array, bad: Array) -> tuple[Array, Array]:
+def sigmoid(logits: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def _candidates(logits: Array, labels: Array) -> tuple[Array, Array]:
     """Cuts and the counts that each gives. Cuts lie midway between logits, so rounding flips no dev tag."""
-    values = np.unique(logits).astype(np.float64) if len(logits) else np.zeros(1)
+    values, bad = np.unique(logits) if len(logits) else np.zeros(1), labels > 0
     cuts = np.concatenate([[values[0] - 1], (values[:-1] + values[1:]) / 2, [values[-1] + 1]])
     # Good cuts for a rare class crowd at the top, so the grid is finer there.
     cuts = cuts[np.unique((np.sqrt(np.linspace(0, 1, CANDIDATES)) * (len(cuts) - 1)).round().astype(int))]
@@ -24,37 +36,103 @@ def _candidates(logits: Array, bad: Array) -> tuple[Array, Array]:
     return cuts, np.stack(np.broadcast_arrays(above(logits[bad]), above(logits), bad.sum(), len(bad)), -1)
 
 
+def _folded_counts(outputs: Labels, gold: Labels, word_cuts: Array, gap_cuts: Array) -> Array:
+    """[word cuts, gap cuts, counts] for WMT22's tags, where a token is OK only if its word and its gap both are."""
+    absent = [None] * len(outputs["words"])
+    rows = zip(*(gold.get(name, absent) for name in (EOS_TAGS, "words", "gaps")), strict=True)
+    folded = [given if gaps is None else fold_gaps(words, gaps) for given, words, gaps in rows]
+    words, bad = labelled_values([np.append(row, -np.inf) for row in outputs["words"]], folded)
+    first_ok = np.searchsorted(word_cuts, words), np.searchsorted(gap_cuts, labelled_values(outputs["gaps"], folded)[0])
+
+    def tagged_bad(weights: Array) -> Array:
+        table = np.zeros((len(word_cuts) + 1, len(gap_cuts) + 1))
+        np.add.at(table, first_ok, weights)
+        return weights.sum() - table.cumsum(0).cumsum(1)[:-1, :-1]
+
+    return np.stack(np.broadcast_arrays(tagged_bad(bad), tagged_bad(np.ones_like(bad)), bad.sum(), len(bad)), -1)
+
+
+def _best(counts: Array) -> list[int]:
+    """Searching from the top settles ties, and labels that never vary, on fewer BAD tags."""
+    scores = np.flip(mcc(counts))
+    from_top = np.unravel_index(scores.argmax(), scores.shape)
+    return [int(size - 1 - at) for size, at in zip(scores.shape, from_top, strict=True)]
+
+
 def tune(outputs: Labels, gold: Labels, metric: str) -> dict[str, float]:
     """Words and gaps are cut together for the pooled MCC, unless the metric scores one of them alone."""
+    known = unfolded_labels(gold)
     grids = {
-        task: _candidates(np.concatenate(outputs[task]), np.concatenate(gold[task]).astype(bool))
+        task: _candidates(*labelled_values(outputs[task], known[task]))
         for task in TAG_TASKS
-        if task in outputs
+        if task in outputs and task in known
     }
-    # Searching from the top settles ties, and labels that never vary, on fewer BAD tags.
-    best = {task: len(cuts) - 1 - int(mcc(counts)[::-1].argmax()) for task, (cuts, counts) in grids.items()}
-    if "words" in grids and metric not in ("mcc_words", "mcc_gaps"):
-        pooled = mcc(grids["words"][1][:, None] + grids["gaps"][1][None, :])[::-1, ::-1]
-        from_top = np.unravel_index(pooled.argmax(), pooled.shape)
-        best["words"], best["gaps"] = (int(size - 1 - at) for size, at in zip(pooled.shape, from_top, strict=True))
+    best = {task: _best(counts)[0] for task, (_, counts) in grids.items()}
+    if "words" in grids and "gaps" in grids and metric not in ("mcc_words", "mcc_gaps"):
+        (word_cuts, word_counts), (gap_cuts, gap_counts) = grids["words"], grids["gaps"]
+        if metric == "mcc_eos" or "gaps" not in gold:
+            best["words"], best["gaps"] = _best(_folded_counts(outputs, gold, word_cuts, gap_cuts))
+        else:
+            best["words"], best["gaps"] = _best(word_counts[:, None] + gap_counts[None, :])
     return {task: float(grids[task][0][index]) for task, index in best.items()}
 
 
-def decide(outputs: Labels, thresholds: Mapping[str, float]) -> Labels:
-    return {
-        task: [row.astype(np.float64) > thresholds[task] for row in rows] if task in TAG_TASKS else rows
-        for task, rows in outputs.items()
-    }
+def fit_by_pair(
+    fit: Callable[[Labels, Labels], dict[str, Fitted]], outputs: Labels, gold: Labels, pairs: Sequence[str | None]
+) -> tuple[dict[str, Fitted], dict[str, dict[str, Fitted]]]:
+    """What `fit` finds for each task: over all sentences, and for each of several pairs that has enough labels."""
+    groups, own = rows_by_pair(pairs), {}
+    for pair, rows in groups.items() if len(groups) > 1 else ():
+        labels = picked(gold, rows)
+        counts = {task: sum(row is not None for row in values) for task, values in unfolded_labels(labels).items()}
+        if enough := {task for task, count in counts.items() if count >= ENOUGH_FOR_A_PAIR}:
+            own[pair] = {task: value for task, value in fit(picked(outputs, rows), labels).items() if task in enough}
+    return fit(outputs, gold), own
 
 
-def metric_parts(metric: str, gold: Labels) -> list[str]:
-    """The scores that the dev metric averages, less those that these labels cannot give."""
+def decide(outputs: Labels, thresholds: Sequence[Mapping[str, float]]) -> Labels:
+    """Tags from logits, at each sentence's thresholds. A class's logit becomes a probability."""
+    decided = dict(outputs)
+    for task in filter(is_logit, outputs):
+        if task in TAG_TASKS:
+            rows = zip(outputs[task], thresholds, strict=True)
+            decided[task] = [logits.astype(np.float64) > cuts.get(task, 0.0) for logits, cuts in rows]
+        else:
+            decided[task] = sigmoid(np.array(outputs[task])).tolist()
+    return decided
+
+
+def metric_parts(metric: str, gold: Labels, tasks: Collection[str]) -> list[str]:
+    """The scores that the dev metric averages, less those that these labels and tasks cannot give."""
     usable = gold.keys() - set(constant_tasks(gold))
-    parts: Sequence[str] = ("pearson", "mcc_target", "mcc_source") if metric == "mean" else (metric,)
-    return [part for part in parts if _TASK_OF[part] in usable]
+    learnt = usable & set(tasks)
+    possible = [name for task in SENTENCE_TASKS.values() if task.name in learnt for name in task.ranking_metrics]
+    word_metrics = {
+        "mcc_target": "words" in learnt and "gaps" in gold and "gaps" in tasks,
+        "mcc_eos": "words" in tasks and (EOS_TAGS in usable or ("words" in usable and "gaps" in gold)),
+        "mcc_words": "words" in learnt,
+    }
+    for_words = [name for name, defined in word_metrics.items() if defined]
+    possible += for_words + [f"mcc_{task}" for task in ("gaps", "source") if task in learnt]
+    wanted = [*(task.headline for task in SENTENCE_TASKS.values()), *for_words[:1], "mcc_source"]
+    return [part for part in (wanted if metric == "mean" else [metric]) if part in possible]
 
 
-def dev_scores(outputs: Labels, gold: Labels, metric: str) -> dict[str, float | None]:
-    """All scores at tuned thresholds, with the dev metric under `score`."""
-    scores = Tally.of(decide(outputs, tune(outputs, gold, metric)), gold).scores()
-    return {"score": float(np.mean([scores[part] or 0.0 for part in metric_parts(metric, gold)]))} | scores
+def with_dev_metric(tally: Tally, gold: Labels, metric: str, tasks: Collection[str]) -> dict[str, Any]:
+    """The tally's summary, with the mean over pairs of the dev metric under `score`."""
+    by_pair = tally.by_pair()
+    for pair, scores in by_pair.items():
+        parts = metric_parts(metric, picked(gold, tally.pairs[pair].tolist()), tasks)
+        by_pair[pair] = {"score": float(np.mean([scores.get(p) or 0.0 for p in parts])) if parts else None} | scores
+    means = mean_over_pairs(by_pair.values())
+    return means | {"score": means["score"] or 0.0} | ({"by_pair": by_pair} if len(by_pair) > 1 else {})
+
+
+def dev_scores(
+    outputs: Labels, gold: Labels, metric: str, pairs: Sequence[str | None] = (), tasks: Collection[str] = ()
+) -> dict[str, Any]:
+    """All scores at tuned thresholds. Any of `tasks` that the outputs lack counts as 0 in the dev metric."""
+    pairs = pairs or [None] * len(next(iter(outputs.values())))
+    pooled, own = fit_by_pair(partial(tune, metric=metric), outputs, gold, pairs)
+    decided = decide(outputs, [pooled | own.get(pair or "", {}) for pair in pairs])
+    return with_dev_metric(Tally.of(decided, gold, pairs), gold, metric, tasks or outputs.keys())

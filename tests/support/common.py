@@ -16,11 +16,13 @@ import pytest
 from qe_ray import cli
 from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.split import ReadOptions, Split
-from qe_ray.model.features import Models
-from qe_ray.model.predictors.sources import pin
+from qe_ray.hardware import Compute
+from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.sources import pin
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the MLQE-PE data in ../shared/data")
+PAPER_TASKS = ("words", "gaps", "source", "hter")
 SCORES = ("hter", "hter_std", "mt_probs", "gap_probs", "src_probs")
 
 
@@ -82,13 +84,19 @@ def rows_of(prefix):
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def models_of(path, precision="fp32"):
-    return Models({"tiny": pin(str(path))}, "en-de", precision)
+def models_of(path, precision="fp32", pair="en-de"):
+    return PinnedModels({"tiny": pin(str(path))}, pair, Compute(precision=precision))
 
 
 def settings_of(**values):
     """Write a key's dot as two underscores."""
     return build(TrialSettings, {"predictor": "tiny"} | {key.replace("__", "."): v for key, v in values.items()})
+
+
+def write_table(file, rows):
+    """JSON Lines. Returns the file."""
+    Path(file).write_text("".join(json.dumps(row) + "\n" for row in rows), "utf-8")
+    return file
 
 
 def assert_same_scores(first, second, tolerance=1e-5):

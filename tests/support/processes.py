@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from qe_ray.training.records import Run
+from qe_ray.runs.records import Run
+from support.cluster import SITE
 from support.common import Outcome
 
 PATIENCE_SECONDS = 240
@@ -92,6 +94,13 @@ class Driver:
 def on_ray(*arguments, **options):
     with Driver(*arguments, **options) as driver:
         return driver.finish()
+
+
+def on_stand_in(*arguments):
+    """Python, in a process of its own whose GPU is the stand-in device."""
+    env = os.environ | {"PYTHONPATH": f"{SITE}:{SITE.parents[1]}", "TEST_GPU": "always", "OMP_NUM_THREADS": "1"}
+    done = subprocess.run([sys.executable, *map(str, arguments)], env=env, capture_output=True, text=True)
+    return Outcome(done.returncode, done.stdout, done.stderr)
 
 
 def titled(processes, title):

@@ -113,6 +113,32 @@ def _xlmr(folder, transformers):
     return _encoder(transformers.XLMRobertaConfig, len(_tokenizer(folder, "XLMRobertaTokenizer")), type_vocab_size=1)
 
 
+def _plain(config, **settings):
+    """With BERT's tokeniser, under an architecture that we have no file for."""
+
+    def build(folder, transformers):
+        size = _bert(folder, transformers).vocab_size
+        return _encoder(getattr(transformers, config), size, pad_token_id=0, **settings)
+
+    return build
+
+
+def _modernbert(folder, transformers):
+    from tokenizers import ByteLevelBPETokenizer
+    from tokenizers.processors import TemplateProcessing
+
+    special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+    pieces = ByteLevelBPETokenizer(add_prefix_space=True)
+    pieces.train_from_iterator(ENGLISH + GERMAN, 400, special_tokens=list(special.values()), show_progress=False)
+    pieces.post_processor = TemplateProcessing(
+        "[CLS] $A [SEP]", "[CLS] $A [SEP] $B [SEP]", [("[CLS]", 2), ("[SEP]", 3)]
+    )
+    pieces.save(str(folder / "tokenizer.json"))
+    size = len(_tokenizer(folder, "PreTrainedTokenizerFast", **special))
+    ids = {"pad_token_id": 0, "bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
+    return _encoder(transformers.ModernBertConfig, size, **ids)
+
+
 HUB_TRANSLATORS = {
     "t5": _t5,
     "mt5": lambda folder, transformers: _t5(folder, transformers, "MT5Config", tie_word_embeddings=False),
@@ -123,6 +149,11 @@ HUB_TRANSLATORS = {
     "fsmt": _fsmt,
 }
 ENCODERS = {"bert": _bert, "xlmr": _xlmr}
+PLAIN_ENCODERS = {
+    "deberta": _plain("DebertaV2Config", relative_attention=True, type_vocab_size=2),
+    "rembert": _plain("RemBertConfig", input_embedding_size=8, output_embedding_size=16),
+    "modernbert": _modernbert,
+}
 TRANSLATORS = [*HUB_TRANSLATORS, *CHECKPOINTS]
 FAMILIES = [*TRANSLATORS, *ENCODERS]
 
@@ -134,9 +165,9 @@ def build(family, folder):
     import transformers
 
     folder.mkdir()
-    config = (HUB_TRANSLATORS | ENCODERS)[family](folder, transformers)
+    config = (HUB_TRANSLATORS | ENCODERS | PLAIN_ENCODERS)[family](folder, transformers)
     torch.manual_seed(0)
-    kind = transformers.AutoModelForMaskedLM if family in ENCODERS else transformers.AutoModelForSeq2SeqLM
+    kind = transformers.AutoModelForSeq2SeqLM if family in TRANSLATORS else transformers.AutoModelForMaskedLM
     model = kind.from_config(config)
     with torch.no_grad():
         # Biases and norms start at 0 and 1, which would hide a swapped or forgotten one.

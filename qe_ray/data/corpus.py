@@ -1,0 +1,95 @@
+"""A split as memory-mapped Arrow shards, so that no process holds more of it than the rows in hand."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from qe_ray.data.arrays import ArrayStore, Shard, joined, write_shard
+from qe_ray.data.labelling import chunks
+from qe_ray.data.segment import Segment
+from qe_ray.errors import InputError
+from qe_ray.metrics.layouts import Array, unfolded
+from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS, TAG_TASKS
+
+SHARD_ROWS = 8192
+_READ_ROWS = 512
+_WORDS = pa.list_(pa.string())
+_LABELS = dict.fromkeys([*TAG_TASKS, EOS_TAGS], pa.list_(pa.bool_())) | dict.fromkeys(SENTENCE_TASKS, pa.float64())
+_SCHEMA = pa.schema(
+    {"line": pa.int64(), "pseudo_pes": pa.list_(_WORDS), "labels": pa.struct(_LABELS)}
+    | dict.fromkeys(["src", "mt", "pair", "error"], pa.string())
+    | dict.fromkeys(["src_tokens", "mt_tokens", "post_edit"], _WORDS)
+)
+_FIELDS = [field.name for field in fields(Segment) if field.name in _SCHEMA.names]
+
+
+def targets_of(segment: Segment, tasks: Iterable[str]) -> dict[str, Array]:
+    """By task, a value for each of the model's outputs. NaN stands for a missing label."""
+    words, labels = len(segment.mt_tokens), unfolded(segment.labels)
+    sizes = {"words": words, "gaps": words + 1, "source": len(segment.src_tokens)}
+    return {task: np.full(sizes.get(task, 1), labels.get(task, np.nan), np.float32) for task in tasks}
+
+
+class Corpus:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.files, self._shards = list(files), []
+        for file in files:
+            try:
+                self._shards.append(Shard(file))
+            except pa.ArrowInvalid as error:
+                raise InputError(f"{file}: truncated or damaged; delete it, and run the command again") from error
+        self._starts = np.cumsum([0, *map(len, self._shards)])
+
+    @classmethod
+    def write(
+        cls, prefix: Path, segments: Iterable[Segment], arrays: Callable[[Segment], Mapping[str, Array]] = lambda _: {}
+    ) -> "Corpus":
+        """`arrays` gives what is stored with a segment, for `Corpus.arrays` to read."""
+        files = []
+        for number, chunk in enumerate(chunks(segments, SHARD_ROWS)):
+            columns = pa.record_batch({name: [getattr(s, name) for s in chunk] for name in _FIELDS}, _SCHEMA)
+            files.append(prefix.with_name(f"{prefix.name}-{number:05d}.arrow"))
+            write_shard(files[-1], joined(list(map(arrays, chunk))), columns)
+        return cls(files)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def segments(self, start: int, stop: int) -> list[Segment]:
+        found = []
+        stop = min(stop, len(self))
+        for number in range(self._starts.searchsorted(start, "right") - 1, self._starts.searchsorted(stop)):
+            first, batch = max(start, self._starts[number]), self._shards[number].batch.select(_FIELDS)
+            for row in batch.slice(first - self._starts[number], stop - first).to_pylist():
+                row["labels"] = {task: label for task, label in row["labels"].items() if label is not None}
+                found.append(Segment(**row))
+        return found
+
+    def __iter__(self) -> Iterator[Segment]:
+        for start in range(0, len(self), _READ_ROWS):
+            yield from self.segments(start, start + _READ_ROWS)
+
+    @cached_property
+    def word_counts(self) -> Array:
+        """[sentences, (source, MT)]"""
+        sides = ([shard.batch[name].value_lengths() for shard in self._shards] for name in ("src_tokens", "mt_tokens"))
+        return np.stack([np.concatenate(side) for side in sides], 1).astype(np.int64)
+
+    @cached_property
+    def pair_numbers(self) -> Array:
+        """Each sentence's pair, as a number from 0."""
+        pairs = pa.chunked_array([shard.batch["pair"] for shard in self._shards]).combine_chunks()
+        return pairs.dictionary_encode(null_encoding="encode").indices.to_numpy()
+
+    @cached_property
+    def arrays(self) -> ArrayStore:
+        shards = np.repeat(np.arange(len(self._shards)), np.diff(self._starts))
+        return ArrayStore(self._shards, np.stack([shards, np.arange(len(self)) - self._starts[shards]], 1))
+
+    def flat(self, name: str) -> Iterator[Array]:
+        """All values of one of the stored arrays, a shard at a time."""
+        return (shard.arrays[name][0] for shard in self._shards)

@@ -1,0 +1,1 @@
+"""All that is trained: adapters, heads, the loss, and one trial."""

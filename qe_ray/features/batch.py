@@ -1,0 +1,68 @@
+"""What an estimator takes, and the steps towards it that training and prediction share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qe_ray.config.settings import Evidence, TrialSettings
+from qe_ray.data.arrays import Arrays
+from qe_ray.data.segment import Segment
+from qe_ray.features.evidence import SIDES, array_names
+from qe_ray.features.post_edits import post_edits
+from qe_ray.metrics.layouts import Array
+from qe_ray.predictors.base import Trunk
+from qe_ray.predictors.batch import SubwordBatch
+from qe_ray.predictors.encoding import Encoded
+from qe_ray.predictors.packing import starts_of
+from qe_ray.predictors.pinned import PinnedModels
+
+
+@dataclass
+class EstimatorBatch:
+    subwords: SubwordBatch
+    trunk: Trunk
+    # By side, [positions, width].
+    evidence: dict[str, Tensor]
+    # The MT's positions that are words, not end tokens.
+    word_rows: Tensor
+
+
+class Features(Protocol):
+    """Sentences, from which batches can be drawn."""
+
+    @property
+    def word_counts(self) -> Array:
+        """[sentences, (source, MT)]"""
+
+    def batches(
+        self, models: PinnedModels, trials: Sequence[TrialSettings], indices: Sequence[int]
+    ) -> Iterator[EstimatorBatch]:
+        """These sentences as each of the trials reads them, on the models' device."""
+
+
+def encode(models: PinnedModels, settings: TrialSettings, segment: Segment, post_edit: str = "pseudo") -> Encoded:
+    shown = next(iter(post_edits(segment, post_edit)), []) if settings.input == "peaqe" else []
+    tokeniser = models.tokeniser(settings.predictor, segment.pair)
+    return tokeniser.encode(settings.input, segment.src_tokens, segment.mt_tokens, shown)
+
+
+def subword_batch(models: PinnedModels, settings: TrialSettings, encoded: Arrays) -> SubwordBatch:
+    plan = models.plan(settings)
+    return SubwordBatch.of(encoded, plan, not plan.translates and models.tokeniser(settings.predictor).two_token_types)
+
+
+def evidence_tensors(settings: Evidence, arrays: Arrays, word_counts: Array) -> dict[str, Tensor]:
+    found = {}
+    for side, positions in zip(SIDES, (word_counts + np.array([0, 1])).sum(0), strict=True):
+        columns = [arrays[name].values for name in array_names(settings, side)]
+        found[side] = torch.from_numpy(np.concatenate([np.empty((positions, 0), np.float32), *columns], 1))
+    return found
+
+
+def word_rows(word_counts: Array) -> Tensor:
+    words = word_counts[:, 1]
+    return torch.from_numpy(np.delete(np.arange((words + 1).sum()), starts_of(words + 1) + words))

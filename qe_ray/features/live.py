@@ -1,0 +1,47 @@
+"""Features for prediction, where each sentence is read once."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from qe_ray.config.settings import Evidence, TrialSettings
+from qe_ray.data.arrays import joined
+from qe_ray.data.segment import Segment
+from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows
+from qe_ray.features.edit_rates import EditRates
+from qe_ray.features.evidence import text_evidence
+from qe_ray.hardware import upload
+from qe_ray.predictors.base import Trunk
+from qe_ray.predictors.batch import SubwordBatch
+from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.plan import TrunkPlan
+
+
+class LiveFeatures:
+    def __init__(self, segments: Sequence[Segment], rates: EditRates | None = None) -> None:
+        self._segments, self._rates = segments, rates
+        self.word_counts = np.array([(len(segment.src_tokens), len(segment.mt_tokens)) for segment in segments])
+
+    def _evidence(self, settings: Evidence, segment: Segment) -> dict[str, np.ndarray]:
+        rates = self._rates.arrays(segment, out_of_fold=False) if self._rates and settings.edit_rates else {}
+        return text_evidence(segment, settings, "pseudo") | rates
+
+    def batches(
+        self, models: PinnedModels, trials: Sequence[TrialSettings], indices: Sequence[int]
+    ) -> Iterator[EstimatorBatch]:
+        """Trials that read alike share a trunk or the evidence, which last as long as this iterator."""
+        segments, counts = [self._segments[at] for at in indices], self.word_counts[indices]
+        device = models.compute.device
+        trunks: dict[tuple[str, TrunkPlan], tuple[SubwordBatch, Trunk]] = {}
+        evidence: dict[Evidence, dict[str, Tensor]] = {}
+        words = upload(word_rows(counts), device)
+        for trial in trials:
+            if (key := (trial.predictor, models.plan(trial))) not in trunks:
+                encoded = joined([encode(models, trial, segment).arrays() for segment in segments])
+                subwords = upload(subword_batch(models, trial, encoded), device)
+                trunks[key] = subwords, models.network(trial.predictor).trunk(subwords)
+            if trial.evidence not in evidence:
+                arrays = joined([self._evidence(trial.evidence, segment) for segment in segments])
+                evidence[trial.evidence] = upload(evidence_tensors(trial.evidence, arrays, counts), device)
+            yield EstimatorBatch(*trunks[key], evidence[trial.evidence], words)

@@ -1,0 +1,102 @@
+"""Tags, scores and language pairs, as they stand in a cell or on a line."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qe_ray.errors import InputError
+from qe_ray.tasks import SENTENCE_TASKS, SentenceTask
+from qe_ray.text.languages import languages_of, parse_language, parse_pair
+
+TAG_NAMES = ("OK", "BAD")
+LANGUAGE_FIELDS = ("source_lang", "target_lang")
+PAIR_FIELDS = ("lp", *LANGUAGE_FIELDS)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+
+
+class CellError(InputError):
+    """Carries the field, so that the reader can name the file or column."""
+
+    def __init__(self, name: str, problem: str = "") -> None:
+        super().__init__(problem)
+        self.name = name
+
+
+def is_blank(value: Any) -> bool:
+    """A data frame writes a missing number as NaN."""
+    return value is None or (isinstance(value, str) and not value.strip()) or value != value
+
+
+def parse_tags(name: str, value: Any, expected: int | None = None, why: str = "") -> list[bool]:
+    tags = value if isinstance(value, list) else str("" if value is None else value).split()
+    for tag in tags:
+        if str(tag).upper() not in TAG_NAMES:
+            raise CellError(name, f"unknown tag {tag!r}; tags are OK or BAD")
+    if expected is not None and len(tags) != expected:
+        raise CellError(name, f"{len(tags)} tags, but {why} {expected}")
+    return [tag.upper() == "BAD" for tag in tags]
+
+
+def tag_names(tags: Sequence[bool]) -> list[str]:
+    return [TAG_NAMES[bool(bad)] for bad in tags]
+
+
+def parse_number(name: str, value: Any, title: str = "the score") -> float:
+    text = str("" if value is None else value).strip().replace("−", "-")
+    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+        raise CellError(name, f"{title} {text!r:.40} is not a number")
+    return number
+
+
+def parse_label(task: SentenceTask, value: Any) -> float:
+    if task.kind == "class":
+        text = str(value).strip().upper()
+        for spellings in (task.classes, ("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE")):
+            if text in spellings:
+                return float(spellings.index(text))
+        raise CellError(task.name, f"{task.title} {value!r:.40} is neither {' nor '.join(task.classes)}")
+    number = parse_number(task.name, value, task.title)
+    if task.kind == "rate" and not 0 <= number <= 1:
+        raise CellError(task.name, f"{task.title} {value} is outside 0 to 1; give it as a fraction, capped at 1")
+    return number
+
+
+def label_text(task: SentenceTask, value: float) -> str:
+    return task.classes[value > 0.5] if task.kind == "class" else f"{value:.6f}"
+
+
+def _language_cell(name: str, value: Any) -> str:
+    parse, example = (
+        (parse_pair, "pair such as en-de") if name == "lp" else (parse_language, "code such as de or pt-BR")
+    )
+    if found := parse(str(value)):
+        return found
+    raise CellError(name, f"{name} {value!r:.40} is not a language {example}")
+
+
+def checked_pair(text: str | None, option: str) -> str | None:
+    if text and not parse_pair(text):
+        raise InputError(f"{option} must be a language pair such as en-de, not {text!r}")
+    return parse_pair(text) if text else None
+
+
+def row_pair(cells: Mapping[str, Any], default: str | None) -> str | None:
+    """From `lp`, or from `source_lang` and `target_lang`. What the row does not say, `default` does."""
+    given = {name: _language_cell(name, cells[name]) for name in PAIR_FIELDS if not is_blank(cells.get(name))}
+    if not given:
+        return default
+    fallback = languages_of(given.get("lp", default))
+    languages = [given.get(name, other) for name, other in zip(LANGUAGE_FIELDS, fallback, strict=True)]
+    if "lp" in given and "-".join(languages) != given["lp"]:
+        raise CellError("lp", f"lp is {given['lp']}, but source_lang and target_lang make it {'-'.join(languages)}")
+    return "-".join(languages) if all(languages) else None
+
+
+def is_readable(name: str, value: Any) -> bool:
+    """Whether a sentence label or a pair's field could have this value."""
+    try:
+        _language_cell(name, value) if name in PAIR_FIELDS else parse_label(SENTENCE_TASKS[name], value)
+    except CellError:
+        return False
+    return True

@@ -1,0 +1,231 @@
+"""Predictions as Parquet, JSON Lines or CSV."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qe_ray.errors import InputError
+from qe_ray.formats.cells import PAIR_FIELDS, CellError, is_readable, parse_number, parse_tags, row_pair, tag_names
+from qe_ray.formats.columns import candidates, plain_name
+from qe_ray.formats.lines import DEFAULT_ENCODING
+from qe_ray.formats.results import Prediction, Span
+from qe_ray.formats.tables import open_table
+from qe_ray.storage import Location
+from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
+
+FORMAT_VERSION = 2
+SUFFIXES = (".parquet", ".jsonl", ".csv")
+_SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "probability": pa.float64()})
+_TAG_COLUMNS = (
+    dict.fromkeys(["src_tokens", "mt_tokens", "mt_tags", "gap_tags", "src_tags"], pa.list_(pa.string()))
+    | dict.fromkeys(["mt_probs", "gap_probs", "src_probs"], pa.list_(pa.float64()))
+    | {"spans": pa.list_(_SPAN), "omissions": pa.list_(pa.int64())}
+)
+_METADATA_KEY = b"qe_ray"
+_ROW_GROUP = 8192
+# A spreadsheet shows a cell as text if it starts with an apostrophe. Text that has one already gets another.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    file: Location
+    rows: list[Prediction]
+    # What `submit` needs: model_bytes, parameters, members and, for rows that name none, the pair. Empty if lost.
+    about: dict[str, Any]
+
+    @property
+    def pairs(self) -> list[str | None]:
+        return [row.lp or self.about.get("pair") for row in self.rows]
+
+
+def schema_for(tasks: Collection[str] = (), with_pair: bool = False) -> pa.Schema:
+    """HTER and the tags always have their columns; the other tasks only if the ensemble has them."""
+    scores = [name for task in SENTENCE_TASKS.values() if task is HTER or task.name in tasks for name in task.columns]
+    return pa.schema(
+        {"id": pa.int64()}
+        | dict.fromkeys([*["lp"] * with_pair, "src", "mt"], pa.string())
+        | dict.fromkeys(scores, pa.float64())
+        | _TAG_COLUMNS
+        | {"error": pa.string()}
+    )
+
+
+def _check_suffix(file: Location) -> None:
+    if file.suffix not in SUFFIXES:
+        raise InputError(f"{file}: a predictions file must end in {', '.join(SUFFIXES)}")
+
+
+def check_destination(file: Location, source: Location) -> None:
+    _check_suffix(file)
+    if file == source:
+        raise InputError(f"--out {file}: that is the input; choose another file")
+
+
+def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> pa.Table:
+    columns: dict[str, Any] = {name: [getattr(row, name) for row in predictions] for name in schema.names[1:]}
+    columns["spans"] = [spans and [vars(span) for span in spans] for spans in columns["spans"]]
+    return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, schema)
+
+
+class CarriedColumns:
+    """The input's other columns. JSON Lines declares no types, so they are learnt from all rows before writing."""
+
+    def __init__(self, names: Sequence[str], schema: pa.Schema | None) -> None:
+        self._declared = schema is not None
+        # None stands for mixed types, which are written as text.
+        self._types = {name: schema.field(name).type if schema else pa.null() for name in names}
+
+    def observe(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        for name, known in self._types.items():
+            if known is not None and not self._declared:
+                try:
+                    both = [pa.schema({name: kind}) for kind in (known, pa.array([row.get(name) for row in rows]).type)]
+                    self._types[name] = pa.unify_schemas(both, promote_options="permissive").field(0).type
+                except (pa.ArrowException, OverflowError):
+                    self._types[name] = None
+
+    def titles(self, own: Sequence[str]) -> dict[str, str]:
+        """What each is called beside our `own` columns."""
+        titles: dict[str, str] = {}
+        for name in self._types:
+            title, taken = name, {*titles.values(), *self._types.keys() - {name}}
+            while plain_name(title) in own or title in taken:
+                title = f"input_{title}"
+            titles[name] = title
+        return titles
+
+    def append_to(self, table: pa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+        for name, title in self.titles(table.column_names).items():
+            values, kind = [row.get(name) for row in rows], self._types[name]
+            if kind is None:
+                values = [value if value is None or isinstance(value, str) else _json(value) for value in values]
+            table = table.append_column(title, pa.array(values, kind or pa.string()))
+        return table
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _csv_cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = _json(value) if isinstance(value, list | dict) else str(value)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table], meta: dict[str, Any]) -> None:
+    waiting = [next(tables)]
+    with pq.ParquetWriter(stream, waiting[0].schema.with_metadata({_METADATA_KEY: _json(meta)})) as writer:
+        for table in tables:
+            if sum(map(len, waiting)) >= _ROW_GROUP:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting = []
+            waiting.append(table)
+        writer.write_table(pa.concat_tables(waiting))
+
+
+def _as_text(table: pa.Table, suffix: str, first: bool) -> str:
+    rows = table.to_pylist()
+    if suffix == ".jsonl":
+        # JSON has no NaN, which a carried column may hold.
+        finite = ({k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()} for r in rows)
+        return "".join(_json(row) + "\n" for row in finite)
+    text = io.StringIO()
+    lines = ([table.column_names] if first else []) + [list(row.values()) for row in rows]
+    # Quoting all text keeps a cell whole even where a spreadsheet splits at semicolons.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_csv_cell, line) for line in lines)
+    return text.getvalue()
+
+
+def write_predictions(file: Location, tables: Iterable[pa.Table], about: Mapping[str, Any]) -> None:
+    meta = {"format_version": FORMAT_VERSION, **about}
+    with file.writing() as stream:
+        if file.suffix == ".parquet":
+            _write_parquet(stream, iter(tables), meta)
+            return
+        for number, table in enumerate(tables):
+            stream.write(_as_text(table, file.suffix, number == 0).encode())
+        (file + ".meta.json").write_json(meta)
+
+
+def _from_csv(name: str, cell: str) -> Any:
+    if name in _TAG_COLUMNS:
+        return json.loads(cell) if cell else None
+    text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return text if text or name in ("src", "mt") else None
+
+
+def _prediction(row: dict[str, Any], own: Sequence[str], from_csv: bool) -> Prediction:
+    given = {name: _from_csv(name, row[name]) if from_csv else row[name] for name in own if name in row}
+    for task in SENTENCE_TASKS.values():
+        for name in (name for name in task.columns if given.get(name) is not None):
+            given[name] = parse_number(name, given[name], task.title)
+    src, mt = (given.get(f"{side}_tokens") or (given.get(side) or "").split() for side in ("src", "mt"))
+    for name, tokens, extra in (("src_tags", src, 0), ("mt_tags", mt, 0), ("gap_tags", mt, 1)):
+        if given.get(name) is not None:
+            expected = len(tokens) + extra if tokens else None
+            given[name] = tag_names(parse_tags(name, given[name], expected, f"its words need, in {name},"))
+    if given.get("spans"):
+        given["spans"] = [Span(**span) for span in given["spans"]]
+    values: dict[str, Any] = {"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt}
+    return Prediction(**values)
+
+
+def _read_about(file: Location, schema: pa.Schema | None) -> dict[str, Any]:
+    meta: dict[str, Any] = {}
+    if schema is not None:
+        meta = json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
+    elif (file + ".meta.json").is_file():
+        meta = (file + ".meta.json").read_json()
+    if meta.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{file}: format version {meta['format_version']} is newer than this qe-ray reads; upgrade it")
+    return meta
+
+
+def _predicted_tasks(header: Collection[str], about: Mapping[str, Any]) -> list[str]:
+    """A column named after a task may be the input's gold label, carried through. Ours come with their _std."""
+    if about:
+        return about.get("tasks", [])
+    ours = HTER.columns[1] in header
+    return [task.name for task in SENTENCE_TASKS.values() if task.columns[ours] in header]
+
+
+def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predictions:
+    _check_suffix(file)
+    known = set(schema_for(SENTENCE_TASKS, True).names)
+    table = open_table(file, encoding, "auto", lambda names: len(set(map(plain_name, names)) & known))
+    about, header = _read_about(file, table.schema), list(map(plain_name, table.header))
+    own = schema_for(_predicted_tasks(header, about)).names[1:]
+    by_name = {name: found[0] for name, found in candidates(header, {}).items() if name in PAIR_FIELDS}
+    pair_columns = {name: plain_name(title) for name, title in about.get("pair_columns", by_name).items()}
+    rows: list[Prediction] = []
+    # By column, the first line that lacks a score, and the first that has one.
+    scored = [*SENTENCE_TASKS, *(f"{task.prefix}_tags" for task in TAG_TASKS.values())]
+    first_lines: dict[str, dict[bool, int]] = {name: {} for name in scored}
+    for line, written in table.rows():
+        row = {plain_name(name): value for name, value in written.items()}
+        try:
+            languages = {name: row[title] for name, title in pair_columns.items() if is_readable(name, row.get(title))}
+            pair = row_pair(languages, about.get("pair")) if languages else None
+            rows.append(replace(_prediction(row, own, file.suffix == ".csv"), lp=pair))
+        except (CellError, json.JSONDecodeError, TypeError) as error:
+            raise InputError(f"{file}, line {line}: {error}") from error
+        if str(row.get("id", len(rows) - 1)).strip() != str(len(rows) - 1):
+            raise InputError(f"{file}, line {line}: id is {row['id']}, not {len(rows) - 1}; rows were moved or removed")
+        for name, lines in first_lines.items() if not rows[-1].error else ():
+            lines.setdefault(getattr(rows[-1], name) is not None, line)
+            if len(lines) > 1:
+                raise InputError(f"{file}, line {lines[False]}: {name} is empty, though line {lines[True]} has it")
+    if not rows:
+        raise InputError(f"{file}: holds no predictions")
+    return Predictions(file, rows, about)

@@ -1,0 +1,179 @@
+"""Rows of TSV, CSV, JSON Lines and Parquet files. Cells of the text formats stay text."""
+
+import csv
+import itertools
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from qe_ray.errors import InputError
+from qe_ray.formats.lines import read_lines
+from qe_ray.storage import Location
+
+SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet")
+TITLE_LINES = 10
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+# WMT21's files of critical errors have no header: id, source, MT, three ratings and their majority.
+_CRITICAL_ERRORS_ROW = re.compile(r"\d+\t[^\t]*\t[^\t]*\t\[[\d, ]*\]\t(ERR|NOT)\s*")
+log = logging.getLogger(__name__)
+# Overlong text is refused by the readers' own limits, which name the line.
+csv.field_size_limit(2**30)
+
+Rows = Iterator[tuple[int, dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: Callable[[], Rows]
+    schema: pa.Schema | None = None
+
+
+def _spreadsheet_quoted(file: Location, encoding: str) -> bool:
+    """A TSV is plain, since real sentences start with a quote mark, unless its quote marks prove otherwise."""
+    doubled, enclosed, all_enclosed = False, 0, False
+    for number, line in enumerate(read_lines(file, encoding), 1):
+        if '"' not in line:
+            continue
+        cells = line.split("\t")
+        all_enclosed |= number <= TITLE_LINES and len(cells) > 1 and all(re.fullmatch(r'"\w+"', c) for c in cells)
+        for cell in (cell for cell in cells if '"' in cell):
+            if not _QUOTED_CELL.fullmatch(cell):
+                return all_enclosed or doubled
+            doubled |= '""' in cell[1:-1]
+            # Tokenised text has a space after its opening quote mark, and no spreadsheet adds one.
+            enclosed = enclosed or (0 if cell.startswith('" ') else number)
+    if enclosed and not (doubled or all_enclosed):
+        log.warning(
+            f"{file}, line {enclosed}: a cell is enclosed in quote marks, which are kept as text; "
+            "if a spreadsheet added them, pass --tsv-quotes spreadsheet"
+        )
+    return doubled or all_enclosed
+
+
+def _cells(
+    lines: Iterator[str], delimiter: str, quoted: bool, where: str, start: int
+) -> Iterator[tuple[int, list[str]]]:
+    if not quoted:
+        yield from enumerate((line.rstrip("\r\n").split(delimiter) for line in lines), start)
+        return
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+    number = start
+    try:
+        for cells in reader:
+            yield number, cells
+            number = start + reader.line_num
+    except csv.Error as error:
+        advice = 'enclose the cell in quote marks and write each " inside it as ""'
+        advice += ", or pass --tsv-quotes text" if delimiter == "\t" else ""
+        raise InputError(f"{where}, line {number}: broken quoting ({error}); {advice}") from error
+
+
+def _critical_errors(file: Location, encoding: str) -> Table:
+    header = ["segment", "src", "mt", "ratings", "critical"]
+
+    def rows() -> Rows:
+        for number, line in enumerate(read_lines(file, encoding), 1):
+            if len(cells := line.split("\t")) == len(header):
+                yield number, dict(zip(header, cells, strict=True))
+            elif line.strip():
+                raise InputError(f"{file}, line {number}: {len(cells)} cells, but the first line has {len(header)}")
+
+    return Table(header, rows)
+
+
+def _delimited(file: Location, encoding: str, tsv_quotes: str, known: Callable[[Sequence[str]], int]) -> Table:
+    top = list(itertools.islice(read_lines(file, encoding), TITLE_LINES))
+    if top and _CRITICAL_ERRORS_ROW.fullmatch(top[0]):
+        return _critical_errors(file, encoding)
+    guesses = [
+        (
+            known(next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])),
+            at,
+            delimiter,
+        )
+        for at, line in enumerate(top)
+        for delimiter in "\t,;"
+    ]
+    # The header is the first line that names two known columns, or failing that, one.
+    found, skipped, delimiter = max(guesses, key=lambda guess: min(guess[0], 2), default=(0, 0, ""))
+    if not found:
+        raise InputError(
+            f"{file}, line 1: no header names the columns (src and mt, or source and translation); "
+            "add one, or map yours with --columns src=COLUMN,mt=COLUMN"
+        )
+    quoted = delimiter != "\t" or tsv_quotes == "spreadsheet"
+    if not quoted and tsv_quotes == "auto" and (quoted := _spreadsheet_quoted(file, encoding)):
+        log.info(f"{file}: reading quote marks as a spreadsheet's (--tsv-quotes text keeps them)")
+
+    def lines() -> Iterator[tuple[int, list[str]]]:
+        below_title = itertools.islice(read_lines(file, encoding, keep_ends=True), skipped, None)
+        return _cells(below_title, delimiter, quoted, str(file), skipped + 1)
+
+    names = [cell.strip() for cell in next(lines())[1]]
+    while not names[-1]:
+        names.pop()
+    header = [name or f"column_{at}" for at, name in enumerate(names, 1)]
+    for name in (name for name in header if header.count(name) > 1):
+        raise InputError(f"{file}, line {skipped + 1}: two columns are named {name!r}")
+
+    def rows() -> Rows:
+        blank = 0
+        for number, cells in itertools.islice(lines(), 1, None):
+            if not any(cell.strip() for cell in cells):
+                blank = blank or number
+                continue
+            if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
+                cause = f"a cell that holds {delimiter!r} or a line break must be quoted"
+                cause += "" if quoted else ", and then needs --tsv-quotes spreadsheet"
+                raise InputError(f"{file}, line {number}: {len(cells)} cells under {len(header)} columns; {cause}")
+            if cells[: len(names)] == names:
+                raise InputError(f"{file}, line {number}: the header is repeated here; remove this line")
+            if blank > 0:
+                log.warning(f"{file}, line {blank}: blank rows are skipped, here and below")
+                blank = -1
+            yield number, dict(zip(header, cells, strict=False))
+
+    return Table(header, rows)
+
+
+def _json_lines(file: Location, encoding: str) -> Table:
+    def rows() -> Rows:
+        for number, line in enumerate(read_lines(file, encoding), 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line)
+            except json.JSONDecodeError as error:
+                raise InputError(f"{file}, line {number}: not valid JSON ({error.msg}); one object a line") from error
+            if not isinstance(row, dict):
+                raise InputError(f"{file}, line {number}: expected one JSON object a line")
+            yield number, row
+
+    return Table(list({name: None for _, row in rows() for name in row}), rows)
+
+
+def _parquet(file: Location) -> Table:
+    import pyarrow.parquet as pq
+
+    def rows() -> Rows:
+        batches = pq.ParquetFile(file.open(), pre_buffer=False, buffer_size=2**20).iter_batches(1024)
+        return enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+
+    try:
+        schema = pq.read_schema(file.open())
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{file}: damaged, or not a Parquet file ({error})") from error
+    return Table(schema.names, rows, schema)
+
+
+def open_table(file: Location, encoding: str, tsv_quotes: str, known: Callable[[Sequence[str]], int]) -> Table:
+    """`known` counts the expected columns among some names, which tells a header from a title above it."""
+    if file.suffix == ".parquet":
+        return _parquet(file)
+    return _json_lines(file, encoding) if file.suffix == ".jsonl" else _delimited(file, encoding, tsv_quotes, known)

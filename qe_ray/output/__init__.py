@@ -1,1 +1,0 @@
-"""Predictions files, submissions, their evaluation, and the report."""

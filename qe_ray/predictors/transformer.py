@@ -1,0 +1,154 @@
+"""Our own Transformer, which runs every family that has a file here and can be cut at any block."""
+
+import copy
+from dataclasses import replace
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from qe_ray.hardware import Compute
+from qe_ray.predictors.base import ModelFiles, Trunk
+from qe_ray.predictors.batch import SubwordBatch
+from qe_ray.predictors.encoding import Tokeniser
+from qe_ray.predictors.forced import log_probs, word_attention
+from qe_ray.predictors.layers import AttentionContext, Dense, Int8Dense, Memory
+from qe_ray.predictors.packing import WordPicker
+from qe_ray.predictors.plan import Outline
+from qe_ray.predictors.stack import Stack
+
+
+def _narrowed(x: Tensor, site: int, batch: SubwordBatch) -> Tensor:
+    """To the subwords that the heads read after the last self-attention, and to words after the last block."""
+    if site == batch.plan.last - 1:
+        return x.index_select(0, batch.top_words.rows)
+    return batch.top_words.pool(x) if site == batch.plan.last else x
+
+
+class Transformer(nn.Module):
+    """An encoder-only model has neither decoder nor output layer. Target ids lie `target_offset` above its outputs."""
+
+    def __init__(
+        self,
+        encoder: Stack,
+        decoder: Stack | None = None,
+        output: Dense | None = None,
+        output_scale: float = 1.0,
+        target_offset: int = 0,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.output = encoder, decoder, output
+        self.output_scale, self.target_offset = output_scale, target_offset
+
+    @property
+    def top(self) -> Stack:
+        return self.encoder if self.decoder is None else self.decoder
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in Transformer(self.encoder, self.decoder).parameters())
+
+    def logits(self, states: Tensor) -> Tensor:
+        assert self.output is not None
+        return self.output(states * self.output_scale).float()
+
+    def _start(self, batch: SubwordBatch, adapters: nn.ModuleDict | None) -> tuple[Tensor, Memory | None]:
+        """The top stack's embedded input, and the encoder's output if there is a decoder."""
+        return self.top.embed(batch.top), self.encoder.encode(batch.lower, adapters) if batch.lower else None
+
+    def _climb(
+        self, x: Tensor, batch: SubwordBatch, memory: Memory | None, sites: range, adapters: nn.ModuleDict
+    ) -> Tensor:
+        last, context = batch.plan.last, None
+        if sites and sites.start < last:
+            context = self.top.context(batch.top.packing, memory, causal=batch.plan.forced)
+        for site in sites:
+            if site == last:
+                context = AttentionContext(batch.top_words.packing, memory=memory)
+            x = _narrowed(self.top.blocks[site](x, context), site, batch)
+            if str(site) in adapters:
+                x = adapters[str(site)](x)
+        return x
+
+    @torch.no_grad()
+    def trunk(self, batch: SubwordBatch) -> Trunk:
+        plan, parts = batch.plan, {}
+        if not plan.has_trunk:
+            return Trunk({})
+        x, memory = self._start(batch, None)
+        context = self.top.context(batch.top.packing, memory, causal=plan.forced)
+        context.attention = [] if plan.forced else None
+        widest = min(plan.cut or 0, plan.last - 1)
+        x = self.top.run(x, context, range(widest + 1))
+        if context.attention is not None:
+            final = self.top.finish(x, context, widest + 1)
+            parts["log_probs"] = log_probs(batch, final, self.logits, self.target_offset)
+            parts["attention"] = word_attention(batch, context.attention)
+        if plan.cut is not None:
+            sites = range(widest + 1, plan.cut + 1)
+            parts["stream"] = self._climb(_narrowed(x, widest, batch), batch, memory, sites, nn.ModuleDict())
+            if memory and plan.cut < plan.last:
+                parts["memory"] = memory.states
+            if memory and isinstance(batch.sides, WordPicker):
+                parts["src"] = batch.sides.words_of(memory.states)
+        return Trunk(parts)
+
+    def words(
+        self, batch: SubwordBatch, trunk: Trunk, encoder_adapters: nn.ModuleDict, adapters: nn.ModuleDict
+    ) -> tuple[Tensor, Tensor]:
+        cut, last, memory = batch.plan.cut, batch.plan.last, None
+        if cut is None:
+            x, memory = self._start(batch, encoder_adapters)
+        else:
+            x = adapters[str(cut)](trunk.parts["stream"]) if str(cut) in adapters else trunk.parts["stream"]
+            if batch.lower and "memory" in trunk.parts:
+                memory = self.top.memory(trunk.parts["memory"], batch.lower.packing, trunk.projected)
+        x = self._climb(x, batch, memory, range(0 if cut is None else cut + 1, last + 1), adapters)
+        if last == len(self.top.blocks) - 1:
+            x = self.top.final_norm(x)
+        if not isinstance(batch.sides, WordPicker):
+            return batch.split_sides(x)
+        return batch.sides.words_of(memory.states) if memory and cut is None else trunk.parts["src"], x
+
+
+class Family(Protocol):
+    """What the module of a family provides."""
+
+    def network(self, files: ModelFiles) -> Transformer: ...
+
+    def tokeniser(self, files: ModelFiles, languages: tuple[str, str]) -> Tokeniser: ...
+
+
+class TransformerPredictor:
+    def __init__(self, name: str, family: Family, files: ModelFiles) -> None:
+        self._family, self._files = family, files
+        # Built of tensors without content, it costs nothing and yet shows whether the checkpoint is one that we run.
+        empty = family.network(replace(files, tensors={key: t.to("meta") for key, t in files.tensors.items()}))
+        self.outline = Outline(
+            name=name,
+            hidden=empty.encoder.embedding.table.shape[1],
+            top_layers=len(empty.top.blocks) // 2,
+            lower_layers=0 if empty.decoder is None else len(empty.encoder.blocks) // 2,
+            parameters=empty.parameter_count,
+        )
+
+    def tokeniser(self, languages: tuple[str, str]) -> Tokeniser:
+        return self._family.tokeniser(self._files, languages)
+
+    def network(self, compute: Compute) -> Transformer:
+        network = self._family.network(self._files)
+        for name, module in list(network.named_modules()):
+            if isinstance(module, Dense) and compute.precision == "int8":
+                network.set_submodule(name, Int8Dense(module))
+            elif isinstance(module, Dense) and compute.precision == "bf16":
+                module.freeze_as(compute.dtype)
+        return network.to(compute.device)
+
+    def trainable_copy(self, compute: Compute) -> Transformer:
+        """Weights in fp32, where small updates are not lost; products in the trial's precision."""
+        frozen = self._family.network(self._files)
+        network = copy.deepcopy(Transformer(frozen.encoder, frozen.decoder))
+        for module in network.modules():
+            if isinstance(module, Dense):
+                module.dtype = compute.dtype
+        return network.requires_grad_()

@@ -1,0 +1,77 @@
+"""Words to subword ids, one word at a time, which makes the word-to-subword map exact for every tokeniser."""
+
+import threading
+from collections.abc import Callable, Collection
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from qe_ray.errors import InputError
+
+_CLOSING = ".,;:!?)]%'"
+_FIRST_CJK = "\u2e80"
+_REMEMBERED_WORDS = 100_000
+
+
+class Vocabulary:
+    """One language's side of a predictor. Ids index the predictor's embedding table, `offset` rows in.
+
+    `running_text` says that the model was trained on untokenised text, with subwords that mark spaces.
+    """
+
+    def __init__(
+        self,
+        split: Callable[[str], list[int]],
+        join: Callable[[list[int]], str],
+        unknown: int,
+        special: Collection[int],
+        running_text: bool = False,
+        offset: int = 0,
+    ) -> None:
+        self._split, self._join, self._running_text = split, join, running_text
+        self.offset, self.unknown = offset, unknown + offset
+        self.special = {token + offset for token in special}
+        self.ids = lru_cache(_REMEMBERED_WORDS)(self._ids)
+        # A hub tokeniser changes its own state as it works.
+        self._in_use = threading.Lock()
+
+    def _pieces(self, word: str) -> list[int]:
+        if self._running_text and (word[0] in _CLOSING or word[0] >= _FIRST_CJK):
+            # In running text these words have no space before them, so they are split as if joined to another.
+            before, joined = self._split("a"), self._split(f"a{word}")
+            if joined[: len(before)] == before:
+                return joined[len(before) :]
+        return self._split(word)
+
+    def _ids(self, word: str) -> list[int]:
+        """Never empty, and never a special token, whatever was typed."""
+        with self._in_use:
+            shifted = [piece + self.offset for piece in self._pieces(word)]
+        return [self.unknown if i in self.special else i for i in shifted] or [self.unknown]
+
+    def text(self, ids: list[int]) -> str:
+        with self._in_use:
+            return self._join([token - self.offset for token in ids if token not in self.special])
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{folder}: its tokeniser cannot be loaded: {error}") from error
+    # Given no files, transformers makes a tokeniser that knows only its special tokens.
+    if not any((folder / name).is_file() for name in ("tokenizer.json", *tokenizer.vocab_files_names.values())):
+        raise InputError(f"{folder}: holds no tokeniser files")
+    return tokenizer
+
+
+def hub_vocabulary(tokenizer: Any, lead: str = "") -> Vocabulary:
+    """`lead` is put before each word."""
+
+    def split(word: str) -> list[int]:
+        return tokenizer.encode(lead + word, add_special_tokens=False, split_special_tokens=True, verbose=False)
+
+    marks_spaces = bool(lead) or tokenizer.convert_tokens_to_ids("▁") not in (None, tokenizer.unk_token_id)
+    return Vocabulary(split, tokenizer.decode, tokenizer.unk_token_id, tokenizer.all_special_ids, marks_spaces)

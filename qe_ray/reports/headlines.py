@@ -1,0 +1,33 @@
+"""The few scores that a summary shows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qe_ray.tasks import SENTENCE_TASKS
+
+FLATTERY = "Dev scores flatter: the search, the choice of members and the thresholds all saw dev."
+_MEASURES = {"rate": "Pearson", "real": "Spearman", "class": "AUC"}
+_TITLES = {
+    task.headline: f"{'' if task.bare_metrics else task.title} {_MEASURES[task.kind]}".strip()
+    for task in SENTENCE_TASKS.values()
+} | {"mcc_target": "target MCC", "mcc_words": "words MCC", "mcc_eos": "WMT22 MCC", "mcc_source": "source MCC"}
+Rows = dict[str, Mapping[str, Any]]
+
+
+def headlines(rows: Rows) -> dict[str, str]:
+    """The title of each score that any of the rows has."""
+    return {name: title for name, title in _TITLES.items() if any(name in scores for scores in rows.values())}
+
+
+def with_pairs(name: str, scores: Mapping[str, Any]) -> Rows:
+    return {name: scores} | {f"{name}, {pair}": own for pair, own in scores.get("by_pair", {}).items()}
+
+
+def score_rows(summary: Mapping[str, Any]) -> Rows:
+    """The ensemble beside what it should be judged against. Over several pairs, a score is the mean of theirs."""
+    rows = with_pairs("ensemble, dev", summary["dev"]) | {"best member, dev": summary["best_member"]}
+    if summary["trivial_floor"] is not None:
+        rows["trivial floor, dev"] = {"mcc_target": summary["trivial_floor"], "mcc_words": 0.0}
+    for name, scores in summary["tests"].items():
+        rows |= with_pairs(f"ensemble, {name}", scores)
+    return rows

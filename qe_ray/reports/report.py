@@ -1,0 +1,81 @@
+"""One self-contained HTML page about a run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qe_ray.data.segment import gold_labels
+from qe_ray.errors import InputError
+from qe_ray.formats.predictions import as_table, read_predictions, schema_for, write_predictions
+from qe_ray.formats.results import Prediction, labels_of
+from qe_ray.metrics.layouts import unfolded_labels
+from qe_ray.reports.headlines import FLATTERY, headlines, score_rows
+from qe_ray.runs.manifest import FORMAT_VERSION
+from qe_ray.runs.records import Run
+from qe_ray.tasks import SENTENCE_TASKS, SentenceTask, is_logit
+
+if TYPE_CHECKING:
+    from qe_ray.ensemble.selection import Selected
+
+WORST_SENTENCES = 20
+
+
+def record_selection(run: Run, selected: "Selected") -> None:
+    """What the report needs of the run's own ensemble."""
+    manifest = selected.manifest
+    with_pair = manifest.default_pair is None or any(row.lp != manifest.default_pair for row in selected.dev)
+    table = as_table(selected.dev, 0, schema_for(manifest.weights, with_pair))
+    write_predictions(run.predictions("dev"), [table], manifest.about)
+    run.selection_file.write_json({"format_version": FORMAT_VERSION} | selected.summary)
+
+
+def _badness(row: Prediction, task: SentenceTask | None) -> float:
+    if task:
+        return getattr(row, task.name) * (-1 if task.higher_is_better else 1)
+    probabilities = row.mt_probs or row.src_probs or [0.0]
+    return sum(probabilities) / len(probabilities)
+
+
+def write_report(run: Run) -> None:
+    from jinja2 import Environment, StrictUndefined
+
+    from qe_ray.reports import charts
+
+    pairs, records = run.manifest.pairs, run.records()
+    if not run.selection_file.is_file():
+        raise InputError(f"{run.folder}: has no ensemble to report on yet; run `qe-ray select` first")
+    summary, dev = run.selection_file.read_versioned(FORMAT_VERSION), run.segments("dev")
+    predictions = read_predictions(run.predictions("dev")).rows
+    predicted = labels_of(predictions)
+    gold = {task: rows for task, rows in unfolded_labels(gold_labels(dev)).items() if task in predicted}
+    members = [member["trial"] for member in summary["members"]]
+    scored = [record for record in records if record.score is not None]
+    sentence_tasks = [task for task in SENTENCE_TASKS.values() if task.name in gold]
+    quality = {
+        f"Predicted against true {task.title}": charts.predicted_against_true(task, predictions, gold)
+        for task in sentence_tasks
+        if not is_logit(task.name)
+    }
+    if any(map(is_logit, gold)):
+        quality["Calibration"] = charts.calibration(predictions, gold)
+    shown = next(iter(sentence_tasks), None)
+    template = Path(__file__).with_name("report.html.jinja").read_text("utf-8")
+    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
+    html = page.render(
+        name=run.folder.name,
+        pairs=pairs,
+        headlines=headlines(score_rows(summary)),
+        flattery=FLATTERY,
+        scores=score_rows(summary),
+        summary=summary,
+        records=records,
+        members=members,
+        search={
+            "Trials over time": charts.trials_over_time(scored, members),
+            "Score against ensemble size": charts.score_by_size(summary["by_size"]),
+        },
+        effects=charts.setting_effects(run, scored, members),
+        quality=quality,
+        task=shown,
+        worst=sorted(zip(predictions, dev, strict=True), key=lambda both: -_badness(both[0], shown))[:WORST_SENTENCES],
+    )
+    run.report.write_bytes(html.encode())

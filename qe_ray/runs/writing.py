@@ -1,0 +1,93 @@
+"""From prepared data to a run folder that holds all that a worker needs."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qe_ray.data.corpus import Corpus, targets_of
+from qe_ray.data.labelling import add_source_tags, needs_links
+from qe_ray.data.segment import Segment
+from qe_ray.features.edit_rates import EditRates
+from qe_ray.features.post_edits import as_pseudo_pe
+from qe_ray.metrics.layouts import Array
+from qe_ray.runs.derived import Alignment, Translation, Workers, results
+from qe_ray.runs.preparation import Prepared, needs_pseudo_pe, post_edit_kinds
+from qe_ray.runs.reading import TRAINED_ON, Part
+
+log = logging.getLogger(__name__)
+
+
+def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
+    """With its pseudo-PEs, and the source tags that need an aligner."""
+    part, folder = prepared.parts[name], prepared.run.folder
+    lacks_pseudo_pe = partial(needs_pseudo_pe, name, kinds=post_edit_kinds(prepared.space))
+    untranslated, unaligned = part.where(lacks_pseudo_pe), part.where(needs_links)
+    texts = links = None
+    if prepared.translator and any(untranslated):
+        if not prepared.manifest.pseudo_pe_precision:
+            prepared.manifest = replace(prepared.manifest, pseudo_pe_precision=workers.precision())
+            prepared.run.write_manifest(prepared.manifest)
+        log.info(f"{name}: taking pseudo-PEs from {prepared.translator}")
+        job = Translation(prepared.models, prepared.translator, str(prepared.manifest.pseudo_pe_precision), exact=True)
+        texts = results(job, lambda: ((s.pair, s.src_tokens) for s in untranslated), folder / "pseudo_pe", workers)
+    if prepared.aligner and any(unaligned):
+        log.info(f"{name}: taking source tags from the word alignments of {prepared.aligner}")
+        aligning = Alignment(prepared.models, prepared.aligner)
+        links = results(aligning, lambda: ((s.src_tokens, s.post_edit) for s in unaligned), folder / "links", workers)
+
+    def segments() -> Iterator[Segment]:
+        for segment in part:
+            if texts and lacks_pseudo_pe(segment):
+                segment.pseudo_pes = [as_pseudo_pe(next(texts), segment)]
+            if links and needs_links(segment):
+                add_source_tags(segment, next(links))
+            yield segment
+
+    return Part(Corpus.write(Path(prepared.scratch.name) / f"whole-{name}", segments())) if texts or links else part
+
+
+def _edit_rates(prepared: Prepared) -> EditRates | None:
+    run, manifest = prepared.run, prepared.manifest
+    if not any(trial.evidence.edit_rates for trial in prepared.space.structures()):
+        return None
+    inherited = manifest.start and manifest.start.edit_rates_file
+    earlier = (run.init / inherited).read_json() if inherited else None
+    rates = EditRates.count(prepared.parts["train"] if prepared.space.run.count_edits else (), manifest.tasks, earlier)
+    run.edit_rates_file.write_json(rates.totals, indent=None)
+    return rates
+
+
+def _write_corpus(prepared: Prepared) -> dict[str, list[str]]:
+    """Each row goes with its targets and edit rates, so that no worker needs to count or convert anything."""
+    rates, shards = _edit_rates(prepared), {}
+    for name in TRAINED_ON:
+
+        def arrays(segment: Segment, training: bool = name == "train") -> dict[str, Array]:
+            return targets_of(segment, prepared.manifest.tasks) | (rates.arrays(segment, training) if rates else {})
+
+        corpus = Corpus.write(Path(prepared.scratch.name) / f"final-{name}", prepared.parts[name], arrays)
+        shards[name] = prepared.run.add_shards(name, corpus)
+    return shards
+
+
+def write_run(prepared: Prepared, workers: Workers) -> None:
+    """Every step is safe to repeat. Afterwards `prepared.parts` are complete, apart from train on resuming."""
+    run, origin = prepared.run, prepared.origin
+    if origin and not run.manifest_file.is_file():
+        for name in filter(None, [*origin.start.member_files, origin.start.edit_rates_file]):
+            (run.init / name).write_bytes((origin.folder / name).read_bytes())
+    run.write_manifest(prepared.manifest)
+    has_corpus = run.has_corpus()
+    for name in (name for name in prepared.parts if name != "train" or not has_corpus):
+        prepared.parts[name] = _completed(prepared, name, workers)
+    scored: dict[str, int | None] = {}
+    for name in (name for name in prepared.parts if name != "train"):
+        scorable = [segment for segment in prepared.parts[name] if not segment.error]
+        if any(segment.labels for segment in scorable):
+            run.write_segments(name, scorable)
+            scored[name] = len(scorable)
+    corpus = prepared.manifest.corpus if has_corpus else _write_corpus(prepared)
+    prepared.manifest = replace(prepared.manifest, corpus=corpus, scored=scored)
+    run.write_manifest(prepared.manifest)

@@ -1,0 +1,193 @@
+"""qe-ray beside the baseline in baseline.py: checks that the outputs agree, and prints the ratios.
+
+python scripts/benchmark_speed.py data/en-de [top] [all] [search] [start] [translate]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import sacrebleu
+import torch
+import yaml
+from baseline import Baseline
+from local_trials import first_lines, markdown
+from qe_ray.model.features import Features, Models, Outputs
+from torch.utils.flop_counter import FlopCounterMode
+
+from qe_ray import hardware
+from qe_ray.config.settings import TASKS, TrialSettings, build
+from qe_ray.data.segment import Segment
+from qe_ray.data.split import ReadOptions, Split
+from qe_ray.estimator.model import Estimator
+from qe_ray.predictors.fast_translation import FastTranslator
+from qe_ray.predictors.layers import Dense
+from qe_ray.predictors.sources import pin
+from qe_ray.predictors.translation import translate
+from qe_ray.runs.records import Run
+from qe_ray.text.words import tokenise
+
+PREDICTOR, TRANSLATOR = "google-t5/t5-small", "google-t5/t5-base"
+MODEL = {"predictor": PREDICTOR, "input": "peaqe", "adapters.neck": "thin", "train.post_edit": "pseudo"}
+MEMBERS, PREDICTED, TRAINED, TOP_LAYER = 14, 200, 1000, 2
+QE_RAY = [sys.executable, "-m", "qe_ray"]
+Rows = Iterator[list[str]]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def run(*command: Any, **options: Any) -> float:
+    return timed(lambda: subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options))[0]
+
+
+def segments_of(prefix: Path) -> list[Segment]:
+    return list(Split(str(prefix), ReadOptions(pair="en-de")).segments())
+
+
+def models(precision: str) -> Models:
+    return Models({PREDICTOR: pin(PREDICTOR)}, "en-de", precision)
+
+
+def members(sites: int | str, precision: str) -> list[Estimator]:
+    """With random weights: an untrained adapter is the identity, and would agree wherever it was put."""
+    torch.manual_seed(0)
+    settings, pretrained = build(TrialSettings, MODEL | {"adapters.sites": sites}), models(precision)
+    made = [Estimator(settings, pretrained, TASKS) for _ in range(MEMBERS)]
+    for parameter in (parameter for member in made for parameter in member.parameters()):
+        torch.nn.init.normal_(parameter, std=0.02)
+    return made
+
+
+def largest_difference(ours: list[Outputs], theirs: list[Outputs]) -> float:
+    pairs = zip(ours, theirs, strict=True)
+    return max(np.abs(np.hstack(a[task]) - np.hstack(b[task])).max() for a, b in pairs for task in TASKS)
+
+
+def peak_flops() -> float:
+    """Of a large fp32 product, by whichever library is faster here."""
+    square = torch.randn(2048, 2048)
+    products = [lambda: square @ square, torch.no_grad()(lambda: Dense(square, None)(square))]
+    return 2 * 2048**3 / min(timed(product)[0] for product in products * 10)
+
+
+def prediction(data: Path, sites: int | str) -> Rows:
+    segments, baseline = segments_of(data / "dev")[:PREDICTED], Baseline(PREDICTOR)
+    exact, work = (
+        members(sites, "fp32"),
+        f"{MEMBERS} members, adapters in {'all layers' if sites == 'all' else 'the top layer'}",
+    )
+    baseline.outputs(exact[0], segments)  # Warms up.
+    theirs, expected = timed(lambda: [baseline.outputs(member, segments) for member in exact])
+
+    def row(name: str, ensemble: list[Estimator], tolerance: float, flops: float = 0) -> list[str]:
+        Features(segments[:16], None).outputs(ensemble[:1])
+        ours, found = timed(lambda: Features(segments, None).outputs(ensemble))
+        note = f"outputs within {(difference := largest_difference(found, expected)):.0e}"
+        assert difference < tolerance, note
+        if flops:
+            note += f"; {flops / ours / (peak := peak_flops()):.0%} of the peak of {peak / 1e9:.0f} GFLOPS"
+        return [
+            f"{work}, {name}",
+            f"{PREDICTED / theirs:.1f}/s",
+            f"{PREDICTED / ours:.1f}/s",
+            f"{theirs / ours:.2f}",
+            note,
+        ]
+
+    faster_library = hardware.onednn_is_faster()
+    with mock.patch.object(hardware, "onednn_is_faster", return_value=False):
+        with FlopCounterMode(display=False) as counter:
+            Features(segments, None).outputs(exact[:1] if sites == "all" else exact)
+        like_for_like = [row("fp32 through the baseline's MKL", exact, 1e-3)] if faster_library else []
+    yield row("fp32", exact, 1e-3, counter.get_total_flops() * (MEMBERS if sites == "all" else 1))
+    yield from like_for_like
+    # A CPU emulates a format that it lacks, far more slowly than it multiplies fp32.
+    native = {hardware.resolve_precision(asked, training=True) for asked in ("auto", "int8")} - {"fp32"}
+    for precision in sorted(native) if sites == TOP_LAYER else ():
+        yield row(precision, members(sites, precision), 1.0)
+
+
+def search(data: Path) -> Rows:
+    space = MODEL | {"pair": "en-de", "adapters.sites": TOP_LAYER, "train.epochs": 2, "search.trials": 6}
+    space |= {"train.seed": {"randint": [0, 9999]}, "train.learning_rate": 1e-3, "loss.hter": {"loguniform": [1, 10]}}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, ours = Path(scratch), {}
+        small = first_lines(data, folder / "data", train=TRAINED, dev=PREDICTED)
+        for precision in sorted({"fp32", hardware.resolve_precision("auto", training=True)}):
+            (folder / "space.yaml").write_text(yaml.safe_dump(space | {"train.precision": precision}))
+            command = ["search", folder / "space.yaml", "--data", small, "--out", folder / precision]
+            ours[precision] = run(*QE_RAY, *command, env=os.environ | {"QE_RAY_CACHE": f"{folder}/{precision}-cache"})
+        exact, pretrained = Run(str(folder / "fp32")), models("fp32")
+        records, started = exact.records(), time.perf_counter()
+        baseline, train, dev = Baseline(PREDICTOR), segments_of(small / "train"), segments_of(small / "dev")
+        differences = []
+        for record in records:
+            torch.manual_seed((settings := exact.settings(record)).train.seed)
+            epochs = baseline.train(Estimator(settings, pretrained, TASKS), train, dev)
+            pairs = zip(epochs, record.epochs, strict=True)
+            differences += [abs(a[name] - b[name]) for a, b in pairs for name in ("loss", "pearson")]
+        theirs = time.perf_counter() - started
+    note = f"losses and dev Pearson differ by {max(differences):.0e} at most"
+    assert max(differences) < 1e-2, note
+    for precision, seconds in ours.items():
+        work = f"a search of 6 trials x 2 epochs, Ray's start included, {precision}"
+        yield [work, f"{theirs:.0f} s", f"{seconds:.0f} s", f"{theirs / seconds:.2f}", note * (precision == "fp32")]
+
+
+def start(data: Path) -> Rows:
+    theirs = statistics.median(run(sys.executable, "-c", "import torch") for _ in range(5))
+    for name, command in {"`--help`": ["--help"], "`stats` on dev": ["stats", data / "dev"]}.items():
+        ours = statistics.median(run(*QE_RAY, *command) for _ in range(5))
+        yield [f"{name}, against `import torch`", f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.2f}", ""]
+
+
+def translation(data: Path) -> Rows:
+    """Here the baseline is our own exact decoder."""
+    segments, source = segments_of(data / "dev")[:PREDICTED], pin(TRANSLATOR)
+    translator = Models({TRANSLATOR: source}, "en-de", "fp32").translator(TRANSLATOR)
+    sentences, post_edits = [s.src_tokens for s in segments], [" ".join(s.post_edit) for s in segments]
+
+    def bleu(texts: list[str]) -> float:
+        tokenised = [" ".join(tokenise(text, "de")) for text in texts]
+        return sacrebleu.corpus_bleu(tokenised, [post_edits], lowercase=True, tokenize="none", force=True).score
+
+    theirs, exact = timed(lambda: translate(translator, sentences))
+    with tempfile.TemporaryDirectory() as scratch:
+        engine = FastTranslator(translator, source, Path(scratch))
+        ours, fast = timed(lambda: engine(sentences))
+    note = f"{np.mean(np.equal(fast, exact)):.0%} identical; BLEU {bleu(fast):.1f} against {bleu(exact):.1f}"
+    assert bleu(fast) > bleu(exact) - 2, note
+    yield ["CTranslate2", f"{PREDICTED / theirs:.1f}/s", f"{PREDICTED / ours:.1f}/s", f"{theirs / ours:.2f}", note]
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Path], Rows]] = {
+        "top": lambda data: prediction(data, TOP_LAYER),
+        "all": lambda data: prediction(data, "all"),
+        "search": search,
+        "start": start,
+        "translate": translation,
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="wmt20 en-de, with .ppe files")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    arguments = parser.parse_args()
+    rows = (row for part in arguments.parts for row in parts[part](arguments.data))
+    print(markdown(["work", "baseline", "qe-ray", "ratio", "checks"], *rows))
+
+
+if __name__ == "__main__":
+    main()
