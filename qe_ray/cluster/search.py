@@ -44,6 +44,10 @@ class _Conductor(tune.Callback):
         self.halted_by: Exception | None = None
         self.moving_to_gpus = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks for a restore that we never ask for."""
+        return {}
+
     def show(self, last: bool = False) -> None:
         trials = max(self._run.space.run.search.trials, len(self._records))
         self._line.show(search_status(list(self._records.values()), trials, self._epochs, self._slots), last)

@@ -6,21 +6,22 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
-from qe_ray.model.features import Outputs
-from qe_ray.model.reader import View
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import T5Model
 
-from qe_ray.config.settings import TASKS
+from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment, gold_labels
-from qe_ray.estimator.loss import MultiTaskLoss, targets
+from qe_ray.estimator.inference import Outputs
+from qe_ray.estimator.loss import LabelStatistics, MultiTaskLoss
 from qe_ray.estimator.model import Estimator
 from qe_ray.estimator.trial import seeded_batches
+from qe_ray.features.batch import encode
 from qe_ray.metrics.thresholds import dev_scores
 from qe_ray.predictors.encoding import Encoded
 
+TASKS = ("words", "gaps", "source", "hter")
 BATCH_SIZE = 32
 
 
@@ -30,8 +31,7 @@ def _padded(rows: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
 
 
 def _encoded(member: Estimator, segments: Sequence[Segment]) -> list[Encoded]:
-    reader = member.models.reader(View.of(member.settings))
-    return [reader.encode(segment, "pseudo") for segment in segments]
+    return [encode(member.models, member.settings, segment) for segment in segments]
 
 
 class Baseline:
@@ -84,19 +84,20 @@ class Baseline:
                         found[task][at] = row.item() if task == "hter" else row.numpy()
         return found
 
-    def train(self, member: Estimator, train: Sequence[Segment], dev: Sequence[Segment]) -> list[dict]:
+    def train(self, member: Estimator, train: Corpus, dev: Sequence[Segment]) -> list[dict]:
         """Each epoch's loss and dev scores."""
-        settings, encoded, epochs = member.settings, _encoded(member, train), []
-        criterion = MultiTaskLoss(settings.loss, targets(train, TASKS))
+        settings, encoded, epochs = member.settings, _encoded(member, list(train)), []
+        criterion = MultiTaskLoss(settings.loss, {task: LabelStatistics.of(train.flat(task)) for task in TASKS})
         optimizer = torch.optim.Adam(member.parameters(), settings.train.learning_rate)
         for epoch in range(settings.train.epochs):
             losses = []
             with self._adapted(member):
                 for batch in seeded_batches(train, settings.train, epoch):
                     rows = self._forward(member, [encoded[at] for at in batch])
-                    loss = criterion(
-                        {t: torch.cat(rows[t]) for t in TASKS}, targets([train[at] for at in batch], TASKS)
-                    )
+                    targets = {
+                        task: torch.from_numpy(own.values) for task, own in train.arrays.take(batch, TASKS).items()
+                    }
+                    loss = criterion({task: torch.cat(rows[task]) for task in TASKS}, targets)
                     optimizer.zero_grad()
                     loss.backward()
                     optimizer.step()

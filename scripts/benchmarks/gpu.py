@@ -1,102 +1,99 @@
-"""Training and 14-member prediction in bf16, on a random predictor of the paper's size. No Ray and no download.
+"""Training, checkpoints, prediction and translation on a random predictor of the paper's size. No Ray, no download.
 
-    python scripts/benchmark_gpu.py [--sentences N]
+    python -m scripts.benchmarks.gpu [--sentences N] [--small]
 
-Hardware without bf16 runs fp32. Without a GPU it runs on the CPU, which shows only that it works.
+Without a GPU it runs on the CPU, which shows only that it works; --small makes that quick.
 """
 
 import argparse
-import io
-import itertools
-import json
 import os
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import sentencepiece
 import torch
-from local_trials import begin, markdown
-from qe_ray.model.features import Features
-from transformers import MarianConfig, MarianMTModel
+from torch.utils.flop_counter import FlopCounterMode
 
-from qe_ray.config.settings import TASKS
-from qe_ray.data.dataset import SAMPLE
-from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.trial import Trial
-from qe_ray.hardware import device
-from qe_ray.runs.records import TrialRecord
+from qe_ray.config.space import Space
+from qe_ray.doctor.examination import SIZE as SMALL
+from qe_ray.doctor.synthetic import Size, write_data, write_predictor
+from qe_ray.ensemble.prediction import load_member
+from qe_ray.estimator.inference import estimate
+from qe_ray.estimator.memory import trial_bytes
+from qe_ray.estimator.tensors import write_tensors
+from qe_ray.features.live import LiveFeatures
+from qe_ray.hardware import Compute
+from qe_ray.predictors.translation import translate
+from qe_ray.runs.records import Run, TrialRecord
+from qe_ray.runs.training import RecordedTrial, TrainingData
+from scripts.benchmarks.common import begin, markdown, timed
 
 MEMBERS = 14
-# fairseq's WMT19 En-De model: 270M parameters. Marian has the same layers.
-SIZE = {"vocab_size": 42_024, "d_model": 1024, "encoder_ffn_dim": 8192, "decoder_ffn_dim": 4096} | {
-    f"{side}_{key}": size
-    for side in ("encoder", "decoder")
-    for key, size in {"layers": 6, "attention_heads": 16}.items()
-}
+# fairseq's WMT19 En-De model: 270M parameters.
+PAPER = Size(hidden=1024, layers=6, encoder_ffn=8192, decoder_ffn=4096, vocabulary=42_024)
+MODELS = [(2, "thin"), ("all", "thin"), ("all", "thick")]
+COMPUTE = Compute.here(training=True)
+ON_CUDA = COMPUTE.device.type == "cuda"
 
 
-def sample(ending: str) -> list[str]:
-    return (SAMPLE / f"train.{ending}").read_text("utf-8").splitlines()
+def seconds(work: Callable[[], Any]) -> float:
+    """Until the device has finished too."""
+    return timed(lambda: (work(), torch.ones(1, device=COMPUTE.device).item()))[0]
 
 
-def write_predictor(folder: Path) -> None:
-    config = MarianConfig(pad_token_id=2, decoder_start_token_id=2, eos_token_id=0, **SIZE)
-    MarianMTModel(config).save_pretrained(folder)
-    model, text = io.BytesIO(), iter(sample("src") + sample("mt") + sample("pe"))
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=text, model_writer=model, model_type="bpe", vocab_size=2500, minloglevel=2
-    )
-    for name in ("source.spm", "target.spm"):
-        (folder / name).write_bytes(model.getvalue())
-    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    tokens = ["</s>", "<unk>", "<pad>", *map(pieces.id_to_piece, range(3, len(pieces)))]
-    (folder / "vocab.json").write_text(json.dumps({token: at for at, token in enumerate(tokens)}))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "MarianTokenizer"}))
+def peak_flops() -> float:
+    side = 8192 if ON_CUDA else 1024
+    square = torch.randn(side, side).to(COMPUTE.device, COMPUTE.dtype)
+    return 8 * 2 * side**3 / min(seconds(lambda: [square @ square for _ in range(8)]) for _ in range(3))
 
 
-def write_data(folder: Path, sentences: int) -> None:
-    """Two of the sample's sentences are about as long as one of WMT's."""
-    folder.mkdir()
-    for ending, taken_from in {"src": "src", "mt": "mt", "pe": "pe", "ppe": "mt", "source_tags": "source_tags"}.items():
-        lines = itertools.cycle(
-            f"{first} {second}\n" for first, second in itertools.permutations(sample(taken_from), 2)
-        )
-        for split, count in {"train": sentences, "dev": 8}.items():
-            (folder / f"{split}.{ending}").write_text("".join(itertools.islice(lines, count)), "utf-8")
-
-
-def measure(folder: Path, sites: str) -> list[str]:
-    space = {"pair": "en-de", "predictor": str(folder / "model"), "adapters.neck": "thin", "train.precision": "auto"}
-    (folder / "space.yaml").write_text(json.dumps(space))
-    run, corpus = begin(str(folder / "space.yaml"), [f"adapters.sites={sites}"], folder / "data", folder / sites)
-    trial, segments = Trial(run, TrialRecord(id=0, drawn={}), corpus), corpus.train.segments
-    trial.step()
-    trial.step()
-    members = [Estimator(trial.settings, trial.models, TASKS) for _ in range(MEMBERS)]
-    for member in members:
-        member.load_state_dict(trial.estimator.state_dict())
-    started = time.perf_counter()
-    outputs = Features(segments, None).outputs(members)
-    predicting = time.perf_counter() - started
+def measure(run: Run) -> list[str]:
+    data, models = TrainingData(run), run.models(COMPUTE)
+    trial, segments = RecordedTrial(run, TrialRecord(id=0, drawn={}), data).trial, list(data.train.corpus)
+    settings, tasks = trial.settings, trial.settings.loss.tasks
+    if ON_CUDA:
+        torch.cuda.reset_peak_memory_stats()
+    first, later = (seconds(lambda epoch=epoch: list(trial.steps(epoch))) for epoch in range(2))
+    used = f"{torch.cuda.max_memory_reserved() / 1e9:.1f}" if ON_CUDA else "-"
+    allowed = trial_bytes(settings, models.outline(settings.predictor), 2 * run.manifest.longest_words)
+    with FlopCounterMode(display=False) as counter:
+        list(trial.steps(2))
+    writing = seconds(lambda: write_tensors(run.resume_file(0), trial.state()))
+    write_tensors(run.weights_file(0), trial.estimator.weights())
+    members = [load_member(settings, run.weights_file(0), models) for _ in range(MEMBERS)]
+    predicting, outputs = timed(lambda: estimate(members, LiveFeatures(segments), tasks))
     assert all(np.isfinite(np.hstack(rows)).all() for member in outputs for rows in member.values())
-    seconds = [*(epoch["seconds"] for epoch in trial.record.epochs), predicting]
-    return [sites, *(f"{len(segments) / each:.1f}" for each in seconds)]
+    return [
+        *(f"{len(segments) / each:,.1f}" for each in (first, later)),
+        f"{counter.get_total_flops() / later / peak_flops():.0%}",
+        f"{used} of {allowed / 1e9:.1f}",
+        f"{Path(run.resume_file(0).path).stat().st_size / 1e9:.2f} GB in {writing:.1f} s",
+        f"{len(segments) / predicting:,.1f}",
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--sentences", type=int, default=4096 if torch.cuda.is_available() else 16)
-    sentences = parser.parse_args().sentences
+    parser.add_argument("--sentences", type=int, default=4096 if ON_CUDA else 8)
+    parser.add_argument("--small", action="store_true")
+    arguments, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["QE_RAY_CACHE"] = str(folder / "cache")
-        write_predictor(folder / "model")
-        write_data(folder / "data", sentences)
-        rows = [measure(folder, sites) for sites in ("2", "all")]
-    print(f"Sentences a second on {torch.cuda.get_device_name() if device().type == 'cuda' else 'the CPU'}")
-    print(markdown(["adapters.sites", "first epoch", "second epoch", f"predicting, {MEMBERS} members"], *rows))
+        predictor = str(write_predictor(folder / "model", SMALL if arguments.small else PAPER))
+        data = write_data(folder / "data", train=arguments.sentences, dev=8)
+        for sites, neck in MODELS:
+            space = Space.of({"pair": "en-de", "predictor": predictor, "adapters.sites": sites, "adapters.neck": neck})
+            rows.append([sites, neck, *measure(run := begin(space, data, folder / f"{sites}-{neck}"))])
+        # A random model seldom stops, so this is the worst case: about three subwords for each of the source's.
+        sources = [segment.src_tokens for segment in run.corpus("train")]
+        translating, _ = timed(lambda: translate(run.models(COMPUTE), predictor, sources))
+    print(f"Sentences a second on {COMPUTE.name} in {COMPUTE.precision}; its peak is {peak_flops() / 1e12:.2f} TFLOPS")
+    header = ["sites", "neck", "first epoch", "later epoch", "of the peak", "GB used, of our estimate", "checkpoint"]
+    print(markdown([*header, f"predicting, {MEMBERS} members"], *rows))
+    print(f"Translating: {len(sources) / translating:,.1f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """qe-ray beside the baseline in baseline.py: checks that the outputs agree, and prints the ratios.
 
-python scripts/benchmark_speed.py data/en-de [top] [all] [search] [start] [translate]
+python -m scripts.benchmarks.speed data/en-de [top] [all] [search] [start] [translate]
 """
 
 import argparse
@@ -19,34 +19,31 @@ import numpy as np
 import sacrebleu
 import torch
 import yaml
-from baseline import Baseline
-from local_trials import first_lines, markdown
-from qe_ray.model.features import Features, Models, Outputs
 from torch.utils.flop_counter import FlopCounterMode
 
 from qe_ray import hardware
-from qe_ray.config.settings import TASKS, TrialSettings, build
+from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
+from qe_ray.estimator.inference import Outputs, estimate
 from qe_ray.estimator.model import Estimator
+from qe_ray.features.live import LiveFeatures
+from qe_ray.hardware import Compute
 from qe_ray.predictors.fast_translation import FastTranslator
 from qe_ray.predictors.layers import Dense
+from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.predictors.sources import pin
 from qe_ray.predictors.translation import translate
 from qe_ray.runs.records import Run
 from qe_ray.text.words import tokenise
+from scripts.benchmarks.baseline import TASKS, Baseline
+from scripts.benchmarks.common import first_lines, markdown, timed
 
 PREDICTOR, TRANSLATOR = "google-t5/t5-small", "google-t5/t5-base"
 MODEL = {"predictor": PREDICTOR, "input": "peaqe", "adapters.neck": "thin", "train.post_edit": "pseudo"}
 MEMBERS, PREDICTED, TRAINED, TOP_LAYER = 14, 200, 1000, 2
 QE_RAY = [sys.executable, "-m", "qe_ray"]
 Rows = Iterator[list[str]]
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
 
 
 def run(*command: Any, **options: Any) -> float:
@@ -57,18 +54,22 @@ def segments_of(prefix: Path) -> list[Segment]:
     return list(Split(str(prefix), ReadOptions(pair="en-de")).segments())
 
 
-def models(precision: str) -> Models:
-    return Models({PREDICTOR: pin(PREDICTOR)}, "en-de", precision)
+def models(precision: str, name: str = PREDICTOR) -> PinnedModels:
+    return PinnedModels({name: pin(name)}, "en-de", Compute(precision=precision))
+
+
+def outputs(segments: list[Segment], ensemble: list[Estimator]) -> list[Outputs]:
+    return estimate(ensemble, LiveFeatures(segments), TASKS)
 
 
 def members(sites: int | str, precision: str) -> list[Estimator]:
     """With random weights: an untrained adapter is the identity, and would agree wherever it was put."""
     torch.manual_seed(0)
     settings, pretrained = build(TrialSettings, MODEL | {"adapters.sites": sites}), models(precision)
-    made = [Estimator(settings, pretrained, TASKS) for _ in range(MEMBERS)]
+    made = [Estimator(settings, pretrained) for _ in range(MEMBERS)]
     for parameter in (parameter for member in made for parameter in member.parameters()):
         torch.nn.init.normal_(parameter, std=0.02)
-    return made
+    return [member.freeze() for member in made]
 
 
 def largest_difference(ours: list[Outputs], theirs: list[Outputs]) -> float:
@@ -93,8 +94,8 @@ def prediction(data: Path, sites: int | str) -> Rows:
     theirs, expected = timed(lambda: [baseline.outputs(member, segments) for member in exact])
 
     def row(name: str, ensemble: list[Estimator], tolerance: float, flops: float = 0) -> list[str]:
-        Features(segments[:16], None).outputs(ensemble[:1])
-        ours, found = timed(lambda: Features(segments, None).outputs(ensemble))
+        outputs(segments[:16], ensemble[:1])
+        ours, found = timed(lambda: outputs(segments, ensemble))
         note = f"outputs within {(difference := largest_difference(found, expected)):.0e}"
         assert difference < tolerance, note
         if flops:
@@ -110,12 +111,12 @@ def prediction(data: Path, sites: int | str) -> Rows:
     faster_library = hardware.onednn_is_faster()
     with mock.patch.object(hardware, "onednn_is_faster", return_value=False):
         with FlopCounterMode(display=False) as counter:
-            Features(segments, None).outputs(exact[:1] if sites == "all" else exact)
+            outputs(segments, exact[:1] if sites == "all" else exact)
         like_for_like = [row("fp32 through the baseline's MKL", exact, 1e-3)] if faster_library else []
     yield row("fp32", exact, 1e-3, counter.get_total_flops() * (MEMBERS if sites == "all" else 1))
     yield from like_for_like
     # A CPU emulates a format that it lacks, far more slowly than it multiplies fp32.
-    native = {hardware.resolve_precision(asked, training=True) for asked in ("auto", "int8")} - {"fp32"}
+    native = {Compute.here(asked, training=True).precision for asked in ("auto", "int8")} - {"fp32"}
     for precision in sorted(native) if sites == TOP_LAYER else ():
         yield row(precision, members(sites, precision), 1.0)
 
@@ -126,17 +127,17 @@ def search(data: Path) -> Rows:
     with tempfile.TemporaryDirectory() as scratch:
         folder, ours = Path(scratch), {}
         small = first_lines(data, folder / "data", train=TRAINED, dev=PREDICTED)
-        for precision in sorted({"fp32", hardware.resolve_precision("auto", training=True)}):
+        for precision in sorted({"fp32", Compute.here(training=True).precision}):
             (folder / "space.yaml").write_text(yaml.safe_dump(space | {"train.precision": precision}))
             command = ["search", folder / "space.yaml", "--data", small, "--out", folder / precision]
             ours[precision] = run(*QE_RAY, *command, env=os.environ | {"QE_RAY_CACHE": f"{folder}/{precision}-cache"})
         exact, pretrained = Run(str(folder / "fp32")), models("fp32")
         records, started = exact.records(), time.perf_counter()
-        baseline, train, dev = Baseline(PREDICTOR), segments_of(small / "train"), segments_of(small / "dev")
+        baseline, train, dev = Baseline(PREDICTOR), exact.corpus("train"), segments_of(small / "dev")
         differences = []
         for record in records:
             torch.manual_seed((settings := exact.settings(record)).train.seed)
-            epochs = baseline.train(Estimator(settings, pretrained, TASKS), train, dev)
+            epochs = baseline.train(Estimator(settings, pretrained), train, dev)
             pairs = zip(epochs, record.epochs, strict=True)
             differences += [abs(a[name] - b[name]) for a, b in pairs for name in ("loss", "pearson")]
         theirs = time.perf_counter() - started
@@ -156,17 +157,17 @@ def start(data: Path) -> Rows:
 
 def translation(data: Path) -> Rows:
     """Here the baseline is our own exact decoder."""
-    segments, source = segments_of(data / "dev")[:PREDICTED], pin(TRANSLATOR)
-    translator = Models({TRANSLATOR: source}, "en-de", "fp32").translator(TRANSLATOR)
+    segments, translator = segments_of(data / "dev")[:PREDICTED], models("fp32", TRANSLATOR)
+    translator.network(TRANSLATOR)
     sentences, post_edits = [s.src_tokens for s in segments], [" ".join(s.post_edit) for s in segments]
 
     def bleu(texts: list[str]) -> float:
         tokenised = [" ".join(tokenise(text, "de")) for text in texts]
         return sacrebleu.corpus_bleu(tokenised, [post_edits], lowercase=True, tokenize="none", force=True).score
 
-    theirs, exact = timed(lambda: translate(translator, sentences))
+    theirs, exact = timed(lambda: translate(translator, TRANSLATOR, sentences))
     with tempfile.TemporaryDirectory() as scratch:
-        engine = FastTranslator(translator, source, Path(scratch))
+        engine = FastTranslator(translator, TRANSLATOR, Path(scratch))
         ours, fast = timed(lambda: engine(sentences))
     note = f"{np.mean(np.equal(fast, exact)):.0%} identical; BLEU {bleu(fast):.1f} against {bleu(exact):.1f}"
     assert bleu(fast) > bleu(exact) - 2, note

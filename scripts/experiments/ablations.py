@@ -1,7 +1,7 @@
 """The paper's experiments at a size that a CPU can bear, and each of our additions on and off.
 
-    python scripts/experiments.py paper data/en-de runs/paper
-    python scripts/experiments.py additions data/en-de runs/additions
+    python -m scripts.experiments.ablations paper data/en-de runs/paper
+    python -m scripts.experiments.ablations additions data/en-de runs/additions
 
 Each experiment is a run folder under OUT, and finished trials are not run again. A trial uses one core; with
 --only, several processes can share the work.
@@ -15,17 +15,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from held_out import calibration_errors, crossed_scores
-from local_trials import begin, first_lines, markdown, train
-from qe_ray.model.features import Outputs
 
+from qe_ray.config.files import load_space
 from qe_ray.data.segment import gold_labels
 from qe_ray.ensemble.combination import average, equal_weights
-from qe_ray.estimator.tensors import read_tensors
-from qe_ray.estimator.trial import Corpus, Trial, TrialRecord
+from qe_ray.ensemble.prediction import load_member
+from qe_ray.estimator.inference import Outputs, estimate
+from qe_ray.hardware import Compute
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, dev_scores
-from qe_ray.runs.records import Run
+from qe_ray.runs.records import Run, TrialRecord
+from qe_ray.runs.training import TrainingData, train_here
+from scripts.benchmarks.common import begin, first_lines, markdown
+from scripts.experiments.held_out import calibration_errors, crossed_scores
 
 SCORES = {"pearson": "Pearson", "mcc_target": "target MCC", "mcc_words": "words MCC", "mcc_source": "source MCC"}
 PAPER_SENTENCES = 2000
@@ -72,11 +74,11 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
 ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "t5-base", "xlm-r"]}
 
 
-def dev_outputs(run: Run, corpus: Corpus, records: Sequence[TrialRecord]) -> list[Outputs]:
-    members = [Trial(run, TrialRecord(id=record.id, drawn=record.drawn), corpus).estimator for record in records]
-    for record, member in zip(records, members, strict=True):
-        member.load_weights(read_tensors(run.weights_file(record.id)), f"trial {record.id}")
-    return corpus.dev.outputs(members)
+def dev_outputs(run: Run, records: Sequence[TrialRecord]) -> list[Outputs]:
+    """From the trunks that training cached."""
+    models = run.models(Compute.here(run.settings(records[0]).train.precision, training=True))
+    members = [load_member(run.settings(record), run.weights_file(record.id), models) for record in records]
+    return estimate(members, TrainingData(run).dev, run.manifest.tasks)
 
 
 def cells(scores: Sequence[Any]) -> Iterator[str]:
@@ -100,17 +102,17 @@ def main() -> None:
         size = PAPER_SENTENCES if arguments.suite == "paper" else 10**9
         data = first_lines(arguments.data, arguments.out / name / "input", train=size, dev=10**9)
         overrides = [f"{key}={json.dumps(value)}" for key, value in (common | experiments[name]).items()]
-        run, corpus = begin(preset, overrides, data, arguments.out / name)
-        records = train(run, corpus, ({"train.seed": seed} for seed in range(arguments.seeds)))
+        run = begin(load_space(preset, overrides), data, arguments.out / name)
+        records = train_here(run, ({"train.seed": seed} for seed in range(arguments.seeds)))
         # The fastest trial, since the first also pays for the trunk.
         minutes = min(sum(epoch["seconds"] for epoch in record.epochs) for record in records) / 60
         rows.append([name, *cells([record.best for record in records]), f"{minutes:.1f}"])
         if name in ENSEMBLES[arguments.suite]:
-            members += dev_outputs(run, corpus, records)
+            members += dev_outputs(run, records)
     if members:
-        gold = gold_labels(corpus.dev.segments)
+        gold = gold_labels(run.segments("dev"))
         averaged = average(members, dict.fromkeys(gold, equal_weights([True] * len(members))))
-        untuned = Tally.of(decide(averaged, dict.fromkeys(gold, 0.0)), gold).scores()
+        untuned = Tally.of(decide(averaged, [{}] * len(gold["words"])), gold).scores()
         rows.append([f"ensemble of {len(members)}", *cells([dev_scores(averaged, gold, "mean")]), ""])
         rows.append(["the same, thresholds not tuned", *cells([untuned]), ""])
         for name, greedy in {"equal weights, held out": False, "greedy weights, held out": True}.items():

@@ -1,6 +1,6 @@
 """How closely our labels and tokens match those that MLQE-PE released.
 
-    python scripts/agreement.py data
+    python -m scripts.experiments.agreement data
 
 DATA holds wmt20/PAIR and wmt21/PAIR for en-de and en-zh, as `qe-ray fetch` makes them.
 """
@@ -9,16 +9,18 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from local_trials import markdown
-
 from qe_ray.data.segment import gold_labels
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.formats.lines import read_lines
-from qe_ray.metrics.labels import label, source_tags
+from qe_ray.hardware import Compute
+from qe_ray.metrics.labels import label, source_tags, word_tags
 from qe_ray.metrics.scores import Tally
 from qe_ray.predictors.aligner import WordAligner
+from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.sources import pin
 from qe_ray.storage import Location
 from qe_ray.text.words import tokenise
+from scripts.benchmarks.common import markdown
 
 PAIRS = ("en-de", "en-zh")
 
@@ -33,8 +35,11 @@ def label_rows(data: Path, aligner: WordAligner) -> Iterator[list[object]]:
             hter = sum(abs(ours.hter - s.labels["hter"]) < 1e-5 for s, ours in both)
             source = ""
             if name == "dev":
-                linked = zip(both, aligner(segments), strict=True)
-                found = [source_tags(len(s.src_tokens), links, ours.post_edit_words) for (s, ours), links in linked]
+                linked = zip(segments, aligner([(s.src_tokens, s.post_edit) for s in segments]), strict=True)
+                found = [
+                    source_tags(len(s.src_tokens), links, word_tags(s.mt_tokens, s.post_edit).post_edit_words)
+                    for s, links in linked
+                ]
                 source = f"{Tally.of({'source': found}, gold_labels(segments)).scores()['mcc_source']:.3f}"
             yield [f"{release} {pair} {name}", len(segments), tags, hter, source]
 
@@ -57,7 +62,8 @@ def main() -> None:
     parser.add_argument("--aligner", default="FacebookAI/xlm-roberta-base")
     arguments = parser.parse_args()
     header = ["split", "sentences", "same word and gap tags", "same HTER", "source tags' MCC"]
-    print(markdown(header, *label_rows(arguments.data, WordAligner(arguments.aligner))), end="\n\n")
+    aligner = WordAligner(PinnedModels({"": pin(arguments.aligner)}, None, Compute.here("fp32")), "")
+    print(markdown(header, *label_rows(arguments.data, aligner)), end="\n\n")
     print(markdown(["test21", "sentences", "same tokens"], *token_rows(arguments.data)))
 
 

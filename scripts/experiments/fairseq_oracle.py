@@ -15,7 +15,7 @@ import sentencepiece
 import torch
 from subword_nmt import apply_bpe, learn_bpe
 
-SAMPLE = Path(__file__).parents[1] / "qe_ray" / "data" / "sample"
+SAMPLE = Path(__file__).parents[2] / "qe_ray" / "data" / "sample"
 TEXT = {
     language: (SAMPLE / f"train.{ending}").read_text().splitlines()
     for language, ending in (("en", "src"), ("de", "pe"))

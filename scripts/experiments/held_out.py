@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qe_ray.model.features import Outputs
 from scipy.special import expit
 
-from qe_ray.config.settings import TAG_TASKS
-from qe_ray.ensemble.combination import average, calibrate, equal_weights, greedy_weights
+from qe_ray.ensemble.calibration import platt_line
+from qe_ray.ensemble.combination import average, equal_weights, greedy_weights
+from qe_ray.estimator.inference import Outputs
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, tune
+from qe_ray.tasks import TAG_TASKS
 
 HALVES = (slice(0, None, 2), slice(1, None, 2))
 GREEDY_ROUNDS, CALIBRATION_BINS = 14, 10
@@ -30,13 +31,14 @@ def crossed_scores(members: Sequence[Outputs], gold: Outputs, greedy: bool) -> d
     for scored, fitted in (HALVES, HALVES[::-1]):
         seen, labels = [_part(member, fitted) for member in members], _part(gold, fitted)
         weights = {
-            task: greedy_weights(task, seen, np.hstack(labels[task]), everyone, GREEDY_ROUNDS).tolist()
+            task: greedy_weights(task, seen, labels[task], everyone, GREEDY_ROUNDS)
             if greedy
             else equal_weights(everyone)
             for task in gold
         }
         averaged = average(members, weights)
-        decided.append(decide(_part(averaged, scored), tune(_part(averaged, fitted), labels, "mean")))
+        outputs, cuts = _part(averaged, scored), tune(_part(averaged, fitted), labels, "mean")
+        decided.append(decide(outputs, [cuts] * len(outputs["words"])))
     return Tally.of(_joined(decided), _joined([_part(gold, half) for half in HALVES])).scores()
 
 
@@ -45,7 +47,7 @@ def calibration_errors(averaged: Outputs, gold: Outputs) -> dict[str, list[float
     errors = {}
     for task in TAG_TASKS:
         logits, bad = ([np.hstack(rows[task][half]) for half in HALVES] for rows in (averaged, gold))
-        lines = [calibrate(x, y > 0) for x, y in zip(logits, bad, strict=True)]
+        lines = [platt_line(x, y > 0) for x, y in zip(logits, bad, strict=True)]
         calibrated = [slope * x + intercept for x, (slope, intercept) in zip(logits, lines[::-1], strict=True)]
         errors[task] = [_gap(expit(np.hstack(x)), np.hstack(bad)) for x in (logits, calibrated)]
     return errors
