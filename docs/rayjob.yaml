@@ -11,6 +11,10 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # Without this, KubeRay keeps `replicas` workers whatever the demand.
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      idleTimeoutSeconds: 120
     headGroupSpec:
       rayStartParams:
         num-cpus: "0"             # The driver runs here, and no trial.
@@ -26,9 +30,9 @@ spec:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 4
-        minReplicas: 1
-        maxReplicas: 4
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 8
         rayStartParams: {}
         template:
           spec:

@@ -2,6 +2,7 @@ import logging
 import os
 import shutil
 from functools import cache
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -85,6 +86,14 @@ def trained(space, data, draws, tmp_path_factory):
 @pytest.fixture
 def own_run(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def pairs_space(space, predictor_path, tmp_path_factory):
+    """With a predictor that takes any pair."""
+    content = yaml.safe_load(Path(space).read_text()) | {"predictor": str(predictor_path("xlmr")), "input": "baseline"}
+    (file := tmp_path_factory.mktemp("space") / "pairs.yaml").write_text(yaml.safe_dump(content))
+    return str(file)
 
 
 @pytest.fixture(scope="session")

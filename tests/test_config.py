@@ -28,6 +28,7 @@ def test_the_papers_presets_hold_its_recipe(name, members):
     (trial,) = space.structures()
     assert (trial.input, trial.adapters.sites, trial.context.width) == ("peaqe", "all", 0)
     assert (trial.train.learning_rate, trial.train.batch_size, trial.train.epochs) == (1e-4, 32, 5)
+    assert trial.adapters.scale_rate and not load_space(name, ["adapters.scale_rate=false"]).structures()[0].adapters.scale_rate
     assert space.run.ensemble.size == load_space(f"{name}-cpu").run.ensemble.size == members
 
 
@@ -71,3 +72,5 @@ def test_the_kuberay_example_gives_a_command_that_we_take():
     given = get_command(app).commands[verb].make_context(verb, arguments).params
     assert given["address"] == "auto" and load_space(given["space"]).run.pair == "en-de"
     assert example["rayClusterSpec"]["rayVersion"] == metadata.version("ray")
+    (workers,) = example["rayClusterSpec"]["workerGroupSpecs"]
+    assert example["rayClusterSpec"]["enableInTreeAutoscaling"] and workers["minReplicas"] == 0 < workers["maxReplicas"]

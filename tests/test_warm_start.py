@@ -84,12 +84,13 @@ def test_adapting_learns_from_new_post_edits_keeps_the_other_tasks_and_stores_no
 def test_words_are_added_on_request(trained, edits, tmp_path):
     outcome = command("adapt", trained / "ensemble", "--data", edits, "--out", tmp_path / "run", "--count-edits")
     (rates,) = (json.loads(file.read_bytes()) for file in (tmp_path / "run" / "ensemble").glob("edit_rates*"))
-    assert rates["word"].keys() > {SECRET.lower(), *json.loads((trained / "edit_rates.json").read_bytes())["word"]}
+    assert rates["word"].keys() == {SECRET.lower(), *json.loads((trained / "edit_rates.json").read_bytes())["word"]}
     assert "before" in outcome.out and "HTER MAE" in outcome.out and "None come from" not in outcome.err
 
 
-def test_if_training_does_not_help_the_old_weights_are_only_recalibrated(trained, data, tmp_path):
-    rows = rows_of(data / "train")
+def test_if_training_does_not_help_the_old_weights_are_only_recalibrated(pairs_space, data, draws, tmp_path):
+    rows, trained = rows_of(data / "train"), tmp_path / "old"
+    assert command("select", train(pairs_space, [], data, trained, draws[:2]).folder).code == 0
     # What the model already ranks perfectly, on another scale.
     labelled = [
         row | {"hter": 0.5 + found.hter / 2}

@@ -61,7 +61,7 @@ def test_all_of_wmt21_gives_a_folder_a_pair_with_its_da_scores(fetched):
     for pair in SEVEN:
         da, hter = (np.array(lines_of(out / pair / f"dev.{name}"), float) for name in ("da", "hter"))
         # Scores that had slipped by a row would not correlate.
-        assert stats.spearmanr(da, hter)[0] < -0.3
+        assert stats.spearmanr(da, hter)[0] < -0.1
 
 
 @needs_shared

@@ -66,16 +66,21 @@ def _submit(run: Run, name: str) -> None:
     predictions = read_predictions(run.predictions(name))
     for form in FORMATS:
         try:
-            write_submission(predictions, form, run.folder / "submissions" / name / form, Entrant())
+            write_submission(predictions, form, run.submissions(name) / form, Entrant())
         except InputError as error:
             log.warning(f"No {form} submission for {name}: {error}")
 
 
 def _clear_outputs(run: Run) -> None:
-    """They are of the earlier ensemble, and perhaps of a split that has since been replaced."""
-    for folder in (run.folder / "predictions", run.folder / "submissions"):
-        for name in set(folder.names()) - {run.predictions("dev").name}:
-            (folder / name).delete()
+    """What an earlier `run` wrote for its splits, one of which may since have been replaced. Other files stay."""
+    for name in (run.folder / "submissions").names():
+        if (name == "dev" or name.startswith("test")) and run.predictions(name).is_file():
+            for form in FORMATS:
+                (run.submissions(name) / form).delete()
+            if not run.submissions(name).names():
+                run.submissions(name).delete()
+            if name != "dev":
+                run.predictions(name).delete()
 
 
 def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[str, Any] | None:

@@ -80,10 +80,18 @@ class Corpus:
         return np.stack([np.concatenate(side) for side in sides], 1).astype(np.int64)
 
     @cached_property
+    def _pairs(self) -> pa.DictionaryArray:
+        pairs = pa.chunked_array([shard.batch["pair"] for shard in self._shards], pa.string())
+        return pairs.combine_chunks().dictionary_encode(null_encoding="encode")
+
+    @property
+    def pairs(self) -> list[str | None]:
+        return self._pairs.dictionary.to_pylist()
+
+    @property
     def pair_numbers(self) -> Array:
-        """Each sentence's pair, as a number from 0."""
-        pairs = pa.chunked_array([shard.batch["pair"] for shard in self._shards]).combine_chunks()
-        return pairs.dictionary_encode(null_encoding="encode").indices.to_numpy()
+        """Each sentence's place in `pairs`."""
+        return self._pairs.indices.to_numpy()
 
     @cached_property
     def arrays(self) -> ArrayStore:

@@ -14,6 +14,7 @@ from qe_ray.metrics.layouts import rows_by_pair
 from qe_ray.metrics.scores import Scores, Tally, constant_tasks, trivial_floor
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS, TAG_TASKS
+from qe_ray.text.languages import parse_pair
 
 # Per task, the values by the number of their gold sentence.
 Answers = dict[str, dict[int, Any]]
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Gold:
+    # Those without a pair take the one that a system gives them.
     segments: Sequence[Segment]
     encoding: str
     # The only pair to score, and the task that a file of sentence scores is for.
@@ -70,6 +72,7 @@ def _submitted(task: str, submitted: Submitted, gold: Gold) -> dict[int, Any]:
             if segment not in values and task not in (*TAG_TASKS, EOS_TAGS):
                 raise InputError(f"{file}: has no score for segment {segment - first}, but {whose} has {len(rows)}")
             found[row] = values.get(segment, [])
+            gold.segments[row].pair = gold.segments[row].pair or parse_pair(pair)
     return found
 
 

@@ -76,6 +76,8 @@ def _hold_out(parts: dict[str, Part], name: str, share: float, seed: int, scratc
     """From train, for each pair that lacks such a split."""
     given = list(parts.get(name, ()))
     covered, whole = {segment.pair for segment in given}, parts["train"]
+    if covered >= set(whole.corpus.pairs):
+        return
     is_held = held_out(whole.where(lambda segment: segment.pair not in covered), seed, share)
     if held := list(whole.where(is_held)):
         pairs = ", ".join(sorted({str(segment.pair) for segment in held}))
@@ -97,7 +99,7 @@ def read_parts(
         if invalid := reader.skip_invalid and sum(bool(segment.error) for segment in parts[name]):
             log.warning(f"{name}: leaving out {invalid} sentences that are past a length limit")
             parts[name] = parts[name].where(lambda segment: not segment.error)
-        if next(iter(parts[name]), None) is None:
+        if name not in parts or not any(parts[name]):
             where = splits.get(name, splits["train"])[0].location
             raise InputError(f"{where}: no {name} sentence is of the run's pairs and within the length limits")
     return parts

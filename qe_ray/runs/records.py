@@ -13,6 +13,7 @@ from qe_ray.config.space import Space
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.runs.manifest import RunManifest, read_run_manifest
+from qe_ray.runs.survey import Survey
 from qe_ray.storage import Location
 
 # `status` and `stop` read a run folder too, and should not wait for torch.
@@ -87,6 +88,9 @@ class Run:
     def predictions(self, split: str) -> Location:
         return self.folder / "predictions" / f"{split}.parquet"
 
+    def submissions(self, split: str) -> Location:
+        return self.folder / "submissions" / split
+
     def _trial_folder(self, trial: int) -> Location:
         return self.folder / "trials" / f"{trial:04d}"
 
@@ -119,19 +123,25 @@ class Run:
             for name in set(folder.names()) - set(kept):
                 (folder / name).delete()
 
+    def segments_file(self, split: str) -> Location:
+        return self.folder / "data" / f"{split}.jsonl"
+
     def write_segments(self, split: str, segments: Sequence[Segment]) -> None:
         lines = (json.dumps(asdict(segment), ensure_ascii=False) + "\n" for segment in segments)
-        (self.folder / "data" / f"{split}.jsonl").write_bytes("".join(lines).encode())
+        self.segments_file(split).write_bytes("".join(lines).encode())
 
     def segments(self, split: str) -> list[Segment]:
         """Of dev, or of a test split that has labels."""
-        file, pair = self.folder / "data" / f"{split}.jsonl", {"pair": self.space.run.only_pair}
+        file, pair = self.segments_file(split), {"pair": self.space.run.only_pair}
         damage = InputError(f"{file}: truncated or damaged; the command that began the run writes it again")
         try:
             segments = [Segment(**pair | json.loads(line)) for line in file.read_bytes().splitlines()]
         except (json.JSONDecodeError, UnicodeDecodeError, TypeError) as error:
             raise damage from error
-        if self.manifest.scored.get(split) not in (None, len(segments)):
+        if not segments or self.manifest.scored.get(split) not in (None, len(segments)):
+            raise damage
+        # Format 1 counted no rows.
+        if split in self.manifest.data and Survey(segments).digests["src"] != self.manifest.data[split]["src"]:
             raise damage
         return segments
 

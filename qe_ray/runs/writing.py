@@ -89,5 +89,10 @@ def write_run(prepared: Prepared, workers: Workers) -> None:
             run.write_segments(name, scorable)
             scored[name] = len(scorable)
     corpus = prepared.manifest.corpus if has_corpus else _write_corpus(prepared)
-    prepared.manifest = replace(prepared.manifest, corpus=corpus, scored=scored)
+    gone, prepared.manifest = (
+        run.manifest.scored.keys() - scored,
+        replace(prepared.manifest, corpus=corpus, scored=scored),
+    )
     run.write_manifest(prepared.manifest)
+    for name in gone:
+        run.segments_file(name).delete()
