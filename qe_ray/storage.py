@@ -1,5 +1,6 @@
 """One kind of path for local folders, shared mounts and object stores, with all-or-nothing writes."""
 
+import errno
 import json
 import os
 import tempfile
@@ -97,7 +98,7 @@ class Location:
     def read_json(self) -> Any:
         try:
             return json.loads(self.read_bytes())
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{self}: damaged, not valid JSON ({error})") from error
 
     def read_versioned(self, newest: int) -> dict[str, Any]:
@@ -122,9 +123,11 @@ class Location:
             with self._fs.open_output_stream(partial.path, compression=None) as file:
                 yield file
             self._fs.move(partial.path, self.path)
-        except BaseException:
+        except BaseException as error:
             with suppress(OSError):
                 partial.delete()
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) and not error.filename:
+                raise OSError(error.errno, os.strerror(error.errno), str(self)) from error
             raise
 
     def _upload(self, content: bytes | Buffer) -> None:

@@ -1,5 +1,7 @@
 """Bad input exits 2 before Ray starts, naming file, line and cause."""
 
+import json
+
 import pytest
 from support.common import command, edit_line, lines_of, write_split
 
@@ -41,7 +43,7 @@ def test_a_missing_pseudo_pe(run, own_data):
 def test_a_sentence_past_the_predictors_limit(run, own_data):
     edit_line(own_data / "test.src", 3, "bridge " * 1100)
     (own_data / "test.source_tags").unlink()
-    run().refused("line 3", "limit of 1024", "--skip-invalid")
+    run().refused("test.src, line 3", "limit of 1024", "--skip-invalid")
 
 
 def test_constant_dev_labels(run, own_data):
@@ -54,6 +56,8 @@ def test_constant_dev_labels(run, own_data):
     [
         ("--set=train.epoch=2", "unknown setting"),
         ("--set=resources.cpus=4096", "4096 CPUs"),
+        ("--set=context.width={randint: [64, 256]}", "not 65, which its range could draw"),
+        ("--set=layer={randint: [-2, 2]}", "not 0"),
         ("--set=layer=9", "has 2 layers"),
         ("--set=predictor=./absent", "no such model"),
         ("--address=ray://127.0.0.1:1", "HOST:PORT"),
@@ -92,3 +96,17 @@ def test_predictions_must_not_replace_their_input(trained, tmp_path):
 def test_label_refuses_a_line_too_long_for_ter(tmp_path):
     write_split(tmp_path / "x", src=["a", "b"], mt=["a", "b " * 301], pe=["a", "b"])
     command("label", tmp_path / "x", "--out", tmp_path / "y").refused("x.mt, line 2", "limit of 300")
+
+
+def test_a_file_name_cannot_steer_the_terminal(tmp_path):
+    outcome = command("stats", tmp_path / "\x1b[2Jx")
+    assert outcome.code == 2 and "[2Jx" in outcome.err and "\x1b" not in outcome.err
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_a_runs_dev_file_that_was_cut_short_is_refused(format_1, own_run):
+    if format_1:
+        manifest = json.loads((own_run / "run.json").read_text())
+        (own_run / "run.json").write_text(json.dumps(manifest | {"scored": {"dev": None}}))
+    write_split(own_run / "data" / "dev", jsonl=lines_of(own_run / "data" / "dev.jsonl")[:20])
+    command("select", own_run).refused("dev.jsonl: truncated")

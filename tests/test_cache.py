@@ -98,6 +98,6 @@ class TestTrunkCache:
             raise OSError(errno.ENOSPC, "No space left on device")
 
         monkeypatch.setattr(Path, "replace", full)
-        with pytest.raises(OSError, match=r"trunks.*No space left"):
+        with pytest.raises(OSError, match=r"No space left.*trunks"):
             StoredFeatures(corpus, True).host_batch(models_of(tiny.FAIRSEQ), settings_of(), [0])
         assert not list(cache.folder().glob("*/*"))

@@ -28,7 +28,10 @@ def test_the_papers_presets_hold_its_recipe(name, members):
     (trial,) = space.structures()
     assert (trial.input, trial.adapters.sites, trial.context.width) == ("peaqe", "all", 0)
     assert (trial.train.learning_rate, trial.train.batch_size, trial.train.epochs) == (1e-4, 32, 5)
-    assert trial.adapters.scale_rate and not load_space(name, ["adapters.scale_rate=false"]).structures()[0].adapters.scale_rate
+    assert (
+        trial.adapters.scale_rate
+        and not load_space(name, ["adapters.scale_rate=false"]).structures()[0].adapters.scale_rate
+    )
     assert space.run.ensemble.size == load_space(f"{name}-cpu").run.ensemble.size == members
 
 
@@ -51,12 +54,31 @@ def test_set_fixes_a_range_or_makes_one():
         ("pair: en-fr", "line 3: pair is set twice"),
         ("input: [peaqe", "not valid YAML"),
         ("input: !!python/name:os.getcwd", "not valid YAML"),
+        ("train: &a {x: *a}", "past the limits"),
+        ("layer: " + "[" * 5000 + "]" * 5000, "past the limits"),
+        (
+            "layer: [&a0 [1, 1]" + "".join(f", &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]" for n in range(12)) + "]",
+            "past the",
+        ),
+        ("layer: " + "1" * 5000, "cannot be read"),
+        ("loss.hter: " + "1" * 400, "loss.hter must be a number"),
     ],
+    ids=range(15),
 )
 def test_a_bad_setting_is_named_with_its_line(line, cause, tmp_path):
     (tmp_path / "space.yaml").write_text(f"pair: en-de\npredictor: x\n{line}\n")
     with pytest.raises(InputError, match=cause):
         load_space(str(tmp_path / "space.yaml"))
+
+
+def test_a_merge_key_brings_what_the_group_does_not_set_itself(tmp_path):
+    (tmp_path / "space.yaml").write_text(
+        "pair: en-de\npredictor: x\nvariants: [&a {layer: 2, pooling: mean}, {<<: *a, layer: 1}]"
+    )
+    assert [(t.layer, t.pooling) for t in load_space(str(tmp_path / "space.yaml")).structures()] == [
+        (2, "mean"),
+        (1, "mean"),
+    ]
 
 
 def test_the_manual_lists_every_setting():

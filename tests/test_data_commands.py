@@ -31,6 +31,8 @@ def test_label_makes_a_split_of_a_raw_table_with_source_tags_from_pharaoh_links(
     }
     assert command("stats", tmp_path / "y", "--json").json["bad_words"] == 0.4
     command(*arguments).refused("links, line 1", "'4-4'")
+    assert "y.source_tags: removed" in command(*arguments[:4], "--raw", "--pair", "en-de").err
+    assert not (tmp_path / "y.source_tags").exists()
 
 
 def test_the_aligner_links_a_copied_sentence_word_for_word(predictor_path, tmp_path):

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from support.runs import train
 
 import qe_ray
 from qe_ray.data.segment import gold_labels
+from qe_ray.ensemble import candidates
 from qe_ray.ensemble.calibration import platt_line
 from qe_ray.ensemble.combination import greedy_weights
 from qe_ray.formats.results import labels_of
@@ -74,6 +76,14 @@ def test_a_copy_reproduces_its_dev_scores_after_the_run_is_deleted(own_run, data
     shutil.rmtree(own_run)
     scores = Tally.of(labels_of(qe_ray.load(copy).predict(rows)), gold_labels(segments_of(data / "dev"))).scores()
     assert scores == pytest.approx({name: manifest_of(copy)["dev"][name] for name in scores}, abs=1e-6)
+
+
+def test_selecting_one_member_at_a_time_gives_the_same_ensemble(own_run, estimator, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "MOST_BYTES_AT_ONCE", 1)
+    with mock.patch.object(candidates, "estimate", side_effect=candidates.estimate) as estimate:
+        assert command("select", own_run, "--out", tmp_path / "again").code == 0
+    assert {len(call.args[0]) for call in estimate.call_args_list} == {1}
+    assert qe_ray.load(tmp_path / "again").predict(rows) == estimator.predict(rows)
 
 
 def test_all_members_share_one_predictor(trained, rows):
@@ -202,5 +212,5 @@ def test_a_full_disk_at_any_write_leaves_the_earlier_ensemble_whole(own_run, est
 
     monkeypatch.setattr(Location, "write_bytes", filling)
     outcome = command("select", own_run, "--size", 4)
-    assert outcome.code == 1 and "No space left" in outcome.err
+    assert outcome.code == 1 and "No space left" in outcome.err and str(own_run / "ensemble") in outcome.err
     assert qe_ray.load(own_run / "ensemble", precision="fp32").predict(rows) == estimator.predict(rows)

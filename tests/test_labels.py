@@ -14,11 +14,11 @@ from support.runs import begin, train
 
 import qe_ray
 from qe_ray.data.segment import gold_labels, parse_segment
-from qe_ray.formats.results import labels_of
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
 from qe_ray.features.evidence import text_evidence
 from qe_ray.formats.predictions import read_predictions, schema_for
+from qe_ray.formats.results import labels_of
 from qe_ray.metrics.layouts import fold_gaps
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import dev_scores

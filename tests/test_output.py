@@ -58,6 +58,36 @@ def test_one_emptied_cell_does_not_drop_its_whole_task(column, tmp_path):
     command("submit", file, "--format", "wmt20", "--out", tmp_path / "out").refused(f"line 2: {column} is empty")
 
 
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+def test_predictions_cut_at_the_end_of_a_line_are_refused(suffix, tmp_path):
+    file = written(tmp_path / f"p{suffix}")
+    file.write_bytes(b"".join(file.read_bytes().splitlines(True)[:-1]))
+    command("submit", file, "--format", "wmt20", "--out", tmp_path / "out").refused("has 1 rows, but 2 were written")
+
+
+def test_a_carried_number_stays_a_number_and_an_empty_object_is_kept(tmp_path):
+    carried, others = CarriedColumns(["score", "extra"], None), [{"score": "-0.53", "extra": {}}] * 2
+    carried.observe(others)
+    for name in ("p.parquet", "p.csv"):
+        write_predictions(Location.of(tmp_path / name), [carried.append_to(as_table(ROWS, 0, SCHEMA), others)], ABOUT)
+    assert list(csv.reader(lines_of(tmp_path / "p.csv")))[1][-2:] == ["-0.53", "{}"]
+
+
+def test_the_golds_encoding_is_not_applied_to_our_predictions(trained, own_data, tmp_path):
+    rows, arguments = (
+        read_predictions(Location.of(trained / "predictions" / "dev.parquet")).rows,
+        ["--samples=2", "--json"],
+    )
+    expected = command("evaluate", written(tmp_path / "p.csv", rows), "--gold", own_data / "dev", *arguments).json
+    for file in own_data.glob("dev.*"):
+        file.write_text(file.read_text("utf-8"), "utf-16")
+    assert command("label", own_data / "dev", "--out", own_data / "dev", "--encoding=utf-16").code == 0
+    assert (
+        command("evaluate", tmp_path / "p.csv", "--gold", own_data / "dev", "--encoding=utf-16", *arguments).json
+        == expected
+    )
+
+
 def test_carried_columns_keep_their_text_and_no_cell_is_a_formula(tmp_path):
     others = [{"id": "007", "@note": "=1+1"}, {"id": "8", "@note": " -2"}]
     carried = CarriedColumns(["id", "@note"], None)

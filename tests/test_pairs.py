@@ -63,7 +63,9 @@ def test_pairs_are_sampled_by_temperature(temperature, counts):
 
 @pytest.fixture(scope="module")
 def several(pairs_space, pairs_data, draws, tmp_path_factory):
-    run = train(pairs_space, ["pair=[en-de, en-cs]", "loss.da=1"], pairs_data, tmp_path_factory.mktemp("several"), draws[:2])
+    run = train(
+        pairs_space, ["pair=[en-de, en-cs]", "loss.da=1"], pairs_data, tmp_path_factory.mktemp("several"), draws[:2]
+    )
     return run, command("select", run.folder, "--size=2", "--json").json
 
 
@@ -123,7 +125,9 @@ def test_a_translation_model_is_told_each_rows_pair_unless_the_run_has_one(predi
         assert len({models.tokeniser("tiny", own).decoder_start[-1] for own in ("en-de", "en-cs")}) == distinct
 
 
-def test_a_table_of_several_pairs_holds_out_dev_from_each_and_names_those_it_leaves_out(pairs_space, data, tmp_path, caplog):
+def test_a_table_of_several_pairs_holds_out_dev_from_each_and_names_those_it_leaves_out(
+    pairs_space, data, tmp_path, caplog
+):
     rows = [row | {"pe": pe} for row, pe in zip(rows_of(data / "train"), lines_of(data / "train.pe"), strict=True)]
     table = write_table(
         tmp_path / "all.jsonl", [row | {"lp": ["en-de", "en-cs", "en-fr"][at % 3]} for at, row in enumerate(rows)]
@@ -133,7 +137,9 @@ def test_a_table_of_several_pairs_holds_out_dev_from_each_and_names_those_it_lea
     assert len(run.corpus("train")) == 56 and "32 rows of en-fr are left out" in caplog.text
 
 
-def test_a_run_of_any_pair_refuses_rows_without_one_and_a_listed_pair_without_data(pairs_space, data, pairs_data, tmp_path):
+def test_a_run_of_any_pair_refuses_rows_without_one_and_a_listed_pair_without_data(
+    pairs_space, data, pairs_data, tmp_path
+):
     command("run", pairs_space, "--data", data, "--out", tmp_path, "--set=pair=any").refused("line 1: has no pair")
     command("run", pairs_space, "--data", pairs_data, "--out", tmp_path, "--set=pair=[en-de, ro-en]").refused(
         "no folder for ro-en"

@@ -168,7 +168,9 @@ def test_the_en_zh_preset_finishes_on_real_data_with_a_checkpoint_file(tmp_path)
     assert len(lines_of(tmp_path / "run" / "submissions" / "test20" / "wmt20" / "word" / "predictions_mt.txt")) == 8
 
 
-def test_one_run_trains_on_several_pairs_and_writes_a_submission_that_is_scored_by_pair(pairs_space, pairs_data, tmp_path):
+def test_one_run_trains_on_several_pairs_and_writes_a_submission_that_is_scored_by_pair(
+    pairs_space, pairs_data, tmp_path
+):
     settings = ["--set=pair=any", "--set=loss.da=1", "--set=search.trials=2", "--json"]
     summary = on_ray("run", pairs_space, "--data", pairs_data, "--out", tmp_path, *settings).json
     for answers in (tmp_path / "submissions" / "test" / "wmt22", tmp_path / "predictions" / "test.parquet"):

@@ -56,6 +56,7 @@ SAVED = {
 HABITS = {
     "clean": lambda text: text,
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old Mac": lambda text: text.replace("\n", "\r"),
     "no final newline": lambda text: text[:-1],
     "blank rows": lambda text: text + "\n\n",
 }
@@ -102,12 +103,39 @@ def test_another_encoding_is_named_and_then_read(encoding, tmp_path):
         ("x.jsonl", '{"src": "a", "mt": 7}\n', "line 1: mt must be text"),
         ("x.parquet", "src,mt\n", "not a Parquet file"),
         ("x.tsv", "src\tmt\na\t" + "b" * 10_001, "line 2: mt has 10,001 characters"),
+        ("x.csv", '\ufeff"src",mt\na,b\n\ufeff"src",mt\n', "line 3: the header is repeated"),
+        ("x.csv", "src,mt,mt\na,b,c\n", "two columns are named 'mt'"),
+        ("x.tsv", "src\tmt\tpe\na\tb\n", "line 2: 2 cells under 3 columns"),
+        ("x.csv", "src,mt,hter\na,b," + "1" * 60_000 + "x", "line 2: HTER '1111"),
+        ("x.csv", "src,mt\n" + "a" * (10**7 + 1), "line 2: past the limit of 10,000,000"),
+        ("x.csv", "src,mt" + ",c" * 50_000, "50,002 columns"),
+        ("x.jsonl", '{"src": "a", "mt": "b", "n": ' + "1" * 5000 + "}", "too many digits"),
+        *(("x.jsonl", '{"x": ' + "[" * n + "]" * n + "}", "line 1: nested past") for n in (40, 100_000)),
     ],
-    ids=range(11),
+    ids=range(20),
 )
 def test_what_cannot_be_read_is_named(name, content, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "rows"),
+    [
+        ("x.csv", "src,mt\n  a, b\n", [("  a", " b")]),
+        ("x.csv", 'src, mt\na, "b, c"\n', [("a", "b, c")]),
+        ("x.csv", "src,Comment,mt,Comment\na,x,b,y\n", [("a", "b")]),
+        ("x.tsv", "src\tmt\tcomment\na\tb\tx\nc\td\n", [("a", "b"), ("c", "d")]),
+    ],
+)
+def test_spaces_stay_and_columns_that_are_not_read_may_repeat_or_be_trimmed(name, content, rows, tmp_path):
+    assert [row[:2] for row in read(tmp_path / name, content)] == rows
+
+
+def test_damage_within_a_parquet_file_is_named(tmp_path):
+    pq.write_table(pa.table({"src": list(map(str, range(999))), "mt": ["b"] * 999}), file := tmp_path / "x.parquet")
+    with pytest.raises(InputError, match=r"x\.parquet: damaged"):
+        read(file, file.read_bytes()[:4] + bytes(200) + file.read_bytes()[204:])
 
 
 def test_columns_settle_what_is_ambiguous(tmp_path):

@@ -30,7 +30,7 @@ PIECES = [
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
 
 
-@given(TEXTS, st.sampled_from(["en", "de", "zh"]), st.randoms())
+@given(TEXTS, st.sampled_from(["en", "de", "zh", "ja", "th"]), st.randoms())
 def test_spans_are_slices_of_the_text_that_cover_just_the_bad_words(text, language, random):
     tokens = tokenise(text, language)
     assert "".join(tokens) == "".join(text.split()) and all(tokens)
@@ -47,6 +47,8 @@ def test_spans_are_slices_of_the_text_that_cover_just_the_bad_words(text, langua
     [
         ('He said: "Don\'t go, Mr. Lee."', "en", 'He said : " Don \'t go , Mr. Lee . "'),
         ("Cafe\u0301  👩‍👩‍👧, R&D!", "de", "Cafe\u0301 👩‍👩‍👧 , R & D !"),
+        ("私は大阪で友達と、iPhone", "ja", "私 は 大阪 で 友達 と 、 iPhone"),
+        ("ฉันกินข้าว", "th", "ฉัน กิน ข้าว"),
         ("我们在北京。", "zh", "我们 在 北京 。"),
     ],
 )

@@ -2,6 +2,7 @@ import math
 import time
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from qe_ray.estimator.tensors import read_tensors
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.predictors.packing import Packing
 from qe_ray.runs import training
+from qe_ray.runs.derived import Alignment, Translation
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.runs.training import RecordedTrial, TrainingData, train_here
 
@@ -158,3 +160,25 @@ def test_a_slow_checkpoint_is_written_once_training_has_taken_ten_times_as_long(
     monkeypatch.setattr(training, "time", SimpleNamespace(time=clock.__next__, monotonic=time.monotonic))
     trial.step()
     assert run.resume_file(0).is_file()
+
+
+def test_pseudo_pes_and_alignments_are_made_once_and_named_after_their_precision(
+    space, own_data, predictor_path, tmp_path
+):
+    for file in (*own_data.glob("*.ppe"), *own_data.glob("*.source_tags")):
+        file.unlink()
+    settings = [f"pseudo_pe_model={tiny.FAIRSEQ}", f"aligner={predictor_path('xlmr')}"]
+    run = begin(space, settings, own_data, tmp_path / "run")
+    assert "source" in run.manifest.tasks and str(predictor_path("xlmr")) in run.manifest.models
+    with mock.patch.object(Translation, "start", None), mock.patch.object(Alignment, "start", None):
+        assert begin(space, settings, own_data, tmp_path / "run").manifest == run.manifest
+    jobs = (Translation(models_of(tiny.FAIRSEQ), "tiny", precision, True) for precision in ("fp32", "bf16"))
+    assert len({str(job.identity([("en-de", ["a"])])) for job in jobs}) == 2
+
+
+def test_a_test_split_that_is_gone_is_no_longer_scored(own_run, space, own_data):
+    for file in own_data.glob("test.*"):
+        file.rename(file.with_stem("test2"))
+    begin(space, [], own_data, own_run)
+    assert list(command("select", own_run, "--json").json["tests"]) == ["test2"]
+    assert not (own_run / "data" / "test.jsonl").exists()

@@ -11,6 +11,7 @@ import typer
 
 from qe_ray import __version__
 from qe_ray.cli import adapting, checking, data, predicting, scoring, searching
+from qe_ray.cli.printing import harmless
 from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -39,7 +40,9 @@ def _top(version: Annotated[bool, typer.Option("--version", callback=_print_vers
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        print(
+            ("warning: " if record.levelno >= logging.WARNING else "") + harmless(record.getMessage()), file=sys.stderr
+        )
 
 
 def main() -> None:
@@ -55,5 +58,5 @@ def main() -> None:
     try:
         app(prog_name="qe-ray")
     except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(harmless(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

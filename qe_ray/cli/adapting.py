@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_json, print_scores
+from qe_ray.cli.printing import harmless, print_json, print_scores
 from qe_ray.reports.headlines import headlines, with_pairs
 from qe_ray.tasks import SENTENCE_TASKS
 
@@ -18,7 +18,7 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
     print(f"Scored on {outcome['rows']['held_out']:,} held-out rows, which neither training nor any choice saw.")
     kept = "Training did not help on dev, so the weights are the old ones, with new thresholds and calibration."
     print("Training helped on dev; thresholds and calibration are new too." if outcome["trained"] else kept)
-    print(f"The adapted model: {outcome['ensemble']}")
+    print(harmless(f"The adapted model: {outcome['ensemble']}"))
 
 
 def adapt(

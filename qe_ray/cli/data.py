@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_figures
+from qe_ray.cli.printing import print_figures, print_paths
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def fetch(
     from qe_ray.data import fetch as downloads
     from qe_ray.storage import Location
 
-    print(*downloads.fetch(release, pair, Location.of(out), base_url, splits or []), sep="\n")
+    print_paths(downloads.fetch(release, pair, Location.of(out), base_url, splits or []))
 
 
 def stats(
@@ -76,7 +76,7 @@ def label(
     files = write_labels(sentences, Location.of(out), Location.of(alignments) if alignments else None, align)
     if not any(file.suffix == ".source_tags" for file in files):
         log.info("No source tags: they need --alignments FILE or --aligner NAME")
-    print(*files, sep="\n")
+    print_paths(files)
 
 
 def pseudo_pe(
@@ -106,4 +106,4 @@ def pseudo_pe(
     from qe_ray.cluster.deriving import write_pseudo_pes
 
     write_pseudo_pes(sentences, model, Location.of(out), pool, exact)
-    print(Location.of(out))
+    print_paths([Location.of(out)])

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_marked
+from qe_ray.cli.printing import print_marked, print_paths
 
 
 def predict(
@@ -68,7 +68,7 @@ def predict(
         for row in read_predictions(file).rows:
             print_marked(console, row)
     else:
-        print(file)
+        print_paths([file])
 
 
 def submit(
@@ -89,4 +89,4 @@ def submit(
         read_predictions(Location.of(predictions)),
         Entrant(method=method, team=team, description=description),
     )
-    print(*write_submission(rows, form, Location.of(out), entrant, options.sentence_task(task)), sep="\n")
+    print_paths(write_submission(rows, form, Location.of(out), entrant, options.sentence_task(task)))

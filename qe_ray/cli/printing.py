@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qe_ray.reports.headlines import FLATTERY, Rows, headlines, score_rows
@@ -38,6 +39,12 @@ def print_table(rows: Sequence[Sequence[Any]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def print_paths(paths: Iterable[object]) -> None:
+    """As they are for a program that reads them, and made harmless for a terminal."""
+    for path in map(str, paths):
+        print(harmless(path) if sys.stdout.isatty() else path)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
@@ -57,7 +64,7 @@ def print_selection(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(summary)
         return
-    print(f"{len(summary['members'])} members in {summary['ensemble']}")
+    print(harmless(f"{len(summary['members'])} members in {summary['ensemble']}"))
     print_table(
         [["trial", "score", "settings drawn"], *([m["trial"], m["score"], m["drawn"]] for m in summary["members"])]
     )

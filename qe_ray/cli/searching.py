@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_json, print_selection, print_table
+from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table
 from qe_ray.errors import InputError, RunError
 
 _STOP_SECONDS = 60
@@ -78,7 +78,7 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
             status(str(run.folder), as_json)
         else:
             print_selection(selected, as_json)
-            print(f"Report: {run.report}", file=sys.stderr)
+            print(harmless(f"Report: {run.report}"), file=sys.stderr)
 
     command.__name__, command.__doc__ = name, summary
     return command
@@ -172,4 +172,4 @@ def report(folder: options.RunFolder) -> None:
 
     run = Run(folder)
     write_report(run)
-    print(run.report)
+    print_paths([run.report])

@@ -64,7 +64,7 @@ class PredictJob:
                 if not segment.pair:
                     cure = "this model knows several pairs; add an lp column, or pass --pair"
                     raise InputError(f"{split.where(segment.line)}: has no pair, and {cure}")
-                limits.mark(segment, split.where(segment.line), skip_invalid)
+                limits.mark(segment, split.where_too_long(segment), skip_invalid)
                 self._pairs.add(segment.pair)
             others = [{name: row.get(name) for name in self._others} for _, row in chunk]
             self._carried.observe(others)

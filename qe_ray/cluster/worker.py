@@ -6,6 +6,7 @@ import torch
 from ray import tune
 
 from qe_ray.cluster.preflight import Needs
+from qe_ray.config.settings import SettingError
 from qe_ray.errors import InputError, RunError
 from qe_ray.features import cache
 from qe_ray.runs.records import Run, TrialRecord
@@ -42,11 +43,13 @@ class TrialWorker(tune.Trainable):
                     self._trial = RecordedTrial(run, record, self._data)
                 self._trial.step()
                 news = {"cache_bytes": cache.size_bytes()} if len(record.epochs) == 1 else {}
-        except (InputError, OSError):
-            raise
         except Exception as error:
+            if isinstance(error, InputError | OSError) and not isinstance(error, SettingError):
+                raise
             record.state = "failed"
-            record.error = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+            record.error = (
+                str(error) if isinstance(error, RunError | SettingError) else f"{type(error).__name__}: {error}"
+            )
             run.save(record)
         # Optuna is told a trial's last report, so each report is the best so far.
         score = {} if record.score is None else {"score": record.score}

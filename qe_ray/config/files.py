@@ -1,5 +1,6 @@
 """Search spaces as users write them: YAML files, presets and --set overrides."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from qe_ray.config.space import RANGES, VARIANTS, Space
 from qe_ray.errors import InputError
 from qe_ray.storage import Location
 
+MAX_BYTES, MAX_VALUES, MAX_NESTING = 100_000, 10_000, 16
+_MERGE = "tag:yaml.org,2002:merge"
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the presets inside the package, a checkout beside it.
 PRESETS = _PACKAGE / "search_spaces" if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parent / "search_spaces"
@@ -22,6 +25,27 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+
+
+def _expanded_size(node: yaml.Node, depth: int = 0) -> int:
+    """Its values, with each alias counted as what it stands for. It gives up past either limit."""
+    if depth > MAX_NESTING:
+        return MAX_VALUES + 1
+    inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+    size = 1
+    for child in itertools.chain.from_iterable(inner) if isinstance(node, yaml.MappingNode) else inner:
+        if (size := size + _expanded_size(child, depth + 1)) > MAX_VALUES:
+            break
+    return size
+
+
+def _members(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
+    """Its own keys, after those that a merge key (<<) brings and that it does not set itself."""
+    own = [(name, value) for name, value in node.value if name.tag != _MERGE]
+    flat = yaml.MappingNode(node.tag, list(node.value))
+    _Loader("").flatten_mapping(flat)
+    merged = {str(name.value): (name, value) for name, value in flat.value}
+    return [member for key, member in merged.items() if key not in {str(name.value) for name, _ in own}] + own
 
 
 def _entries(node: yaml.Node, key: str, line: int) -> Iterator[tuple[str, Any, int]]:
@@ -35,20 +59,34 @@ def _entries(node: yaml.Node, key: str, line: int) -> Iterator[tuple[str, Any, i
         ((kind, values),) = node.value
         yield key, {kind.value: next(_entries(values, key, line))[1]}, line
     else:
-        for name, inner in node.value:
+        for name, inner in _members(node):
             yield from _entries(inner, f"{key}.{name.value}" if key else str(name.value), name.start_mark.line + 1)
 
 
 def _parse(text: str | bytes, key: str, origin: str) -> list[tuple[str, Any, int]]:
+    too_large = InputError(
+        f"{origin:.200}: past the limits of {MAX_BYTES:,} bytes, {MAX_VALUES:,} values with aliases expanded, "
+        f"and {MAX_NESTING} levels"
+    )
+    if len(text) > MAX_BYTES:
+        raise too_large
     try:
         node = yaml.compose(text, _Loader)
         if node is None or not (key or isinstance(node, yaml.MappingNode)):
             raise InputError(f"{origin}: expected " + ("a value" if key else "settings, each as `key: value`"))
+        if _expanded_size(node) > MAX_VALUES:
+            raise too_large
         return list(_entries(node, key, 1))
+    except RecursionError as error:
+        raise too_large from error
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{origin}, line {mark.line + 1}" if mark and not key else origin
         raise InputError(f"{where}: not valid YAML: {getattr(error, 'problem', None) or error}") from error
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{origin:.200}: a value cannot be read: {error!s:.80}") from error
 
 
 def preset_names() -> list[str]:

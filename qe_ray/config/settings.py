@@ -3,8 +3,8 @@
 Stored runs and ensembles are read through these classes, so a new setting's default must keep the old behaviour.
 """
 
-import math
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass
 from functools import cache
@@ -217,11 +217,11 @@ def checked(key: str, value: Any, kind: Any) -> Any:
         elif get_origin(option) is Annotated:
             base, _, accepts = get_args(option)
             fits = type(value) is base or (base is float and type(value) is int)
-            if fits and (base is not float or math.isfinite(value)) and accepts(value):
+            if fits and (base is not float or abs(value) <= sys.float_info.max) and accepts(value):
                 return base(value)
         elif type(value) is option:
             return value
-    raise SettingError(key, f"must be {' or '.join(map(_describe, _alternatives(kind)))}, not {value!r}")
+    raise SettingError(key, f"must be {' or '.join(map(_describe, _alternatives(kind)))}, not {value!r:.80}")
 
 
 def build(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:

@@ -95,6 +95,19 @@ class Space:
         ranges = {key: entry for key, entry in self.ranges.items() if not key.startswith((VARIANTS, *_INHERITED))}
         return replace(self, ranges=ranges, starts=starts)
 
+    def check_draws(self) -> None:
+        """A whole-number setting may not take every number between two that it takes."""
+        for key, entry in self.ranges.items():
+            if entry.kind == "randint":
+                low, high = entry.values
+                for value in {low + 1, min(max(low, 0), high)}:
+                    try:
+                        _trial_value(key, value)
+                    except SettingError as error:
+                        raise SettingError(
+                            key, f"{error.problem}, which its range could draw; list the choices"
+                        ) from error
+
     def dotted(self) -> dict[str, Any]:
         ranges = {key: {entry.kind: list(entry.values)} for key, entry in self.ranges.items()}
         return dotted(self.run) | self.fixed | ranges

@@ -51,7 +51,7 @@ def write_shard(file: Path, arrays: Arrays, columns: pa.RecordBatch | None = Non
             writer.write_batch(batch)
         partial.replace(file)
     except OSError as error:
-        raise OSError(error.errno, f"cannot write {file}: {error.strerror or error}") from error
+        raise OSError(error.errno, error.strerror or str(error), str(file)) from error
     finally:
         partial.unlink(missing_ok=True)
 

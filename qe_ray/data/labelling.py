@@ -138,6 +138,9 @@ def write_labels(split: Split, out: Location, alignments: Location | None, align
             files.setdefault(ending, []).append(" ".join(line) + "\n")
     if edited[0].links is None:
         del files["source_tags"]
+        if (earlier := out + ".source_tags").is_file() and not in_place:
+            log.warning(f"{earlier}: removed, since it was made for the files that are now replaced")
+            earlier.delete()
     for ending, lines in files.items():
-        (out + f".{ending}").write_bytes("".join(lines).encode())
+        (out + f".{ending}").write_bytes("".join(lines).encode(split.options.encoding if in_place else "utf-8"))
     return [out + f".{ending}" for ending in files]

@@ -96,7 +96,7 @@ def _labels(cells: Mapping[str, Any], segment: Segment, marked_end: bool) -> dic
 
 
 def parse_segment(
-    cells: Mapping[str, Any], line: int, pair: str | None, raw: bool, eos_is_word: bool = False
+    cells: Mapping[str, Any], line: int, pair: str | None, raw: bool, as_format_1: bool = False
 ) -> Segment:
     """`cells` is keyed by field, and `pair` serves unless they name one.
 
@@ -112,14 +112,18 @@ def parse_segment(
         if len(text) > MAX_CHARACTERS:
             segment.error = f"{name} has {len(text):,} characters, past the limit of {MAX_CHARACTERS:,}"
             return segment
-    if not eos_is_word:
+    if not as_format_1:
         texts = {name: without_eos(text) for name, text in texts.items()}
 
     marked_end = texts["mt"] != segment.mt
 
     def words(name: str, language: str) -> list[str]:
         # An MT that ends in the marker is tokenised already, even where its source is not.
-        return tokenise(texts[name], language) if raw and not (name == "mt" and marked_end) else texts[name].split()
+        return (
+            tokenise(texts[name], language, (), as_format_1)
+            if raw and not (name == "mt" and marked_end)
+            else texts[name].split()
+        )
 
     segment.src_tokens, segment.mt_tokens = words("src", source_language), words("mt", target_language)
     if "pe" in cells:
@@ -127,7 +131,9 @@ def parse_segment(
     for name in pseudo_pe_fields(list(cells)):
         # What lies past the character limit is far beyond the point where a runaway pseudo-PE is cut and counted.
         text = _text(cells, name)[:MAX_CHARACTERS]
-        segment.pseudo_pes.append(tokenise(text, target_language, segment.mt_tokens) if pair else text.split())
+        segment.pseudo_pes.append(
+            tokenise(text, target_language, segment.mt_tokens, as_format_1) if pair else text.split()
+        )
     segment.labels = _labels(cells, segment, marked_end)
     if "alignments" in cells and segment.post_edit is not None:
         segment.links = parse_links(cells["alignments"], len(segment.src_tokens), len(segment.post_edit))

@@ -33,8 +33,8 @@ class ReadOptions:
     encoding: str = DEFAULT_ENCODING
     columns: Mapping[str, str] = field(default_factory=dict)
     tsv_quotes: str = "auto"
-    # A run that began in format 1 must read its data as it did then: with no pair on a row, <EOS> as a word, and a
-    # blank post-edit as an empty one.
+    # A run that began in format 1 must read its data as it did then: with no pair on a row, <EOS> as a word, a
+    # blank post-edit as an empty one, and Moses' rules for every language but Chinese.
     as_format_1: bool = False
 
 
@@ -111,6 +111,9 @@ class Split:
         """Whether it reads the organisers' tokens from beside the raw text, which then need no --raw."""
         return "src" in self.files and self.files["src"] != self.location + ".src"
 
+    def where_too_long(self, segment: Segment) -> str:
+        return self.where(segment.line, "src" if len(segment.src) > len(segment.mt) else "mt")
+
     def where(self, line: int, name: str = "mt") -> str:
         if self.table is None:
             return f"{self.files.get(name) or self.files['src']}, line {line}"
@@ -161,7 +164,7 @@ class Split:
             blanks.update(blank)
             try:
                 filled = {name: value for name, value in cells.items() if name not in blank}
-                segment = parse_segment(filled, line, options.pair, raw, eos_is_word=options.as_format_1)
+                segment = parse_segment(filled, line, options.pair, raw, options.as_format_1)
                 self._check_layout(segment, layouts)
             except CellError as error:
                 raise InputError(f"{self.where(line, error.name)}: {error}") from error
@@ -174,5 +177,5 @@ class Split:
         """Like `rows`, for work that cannot pass over an overlong line."""
         for segment, _ in self.rows(without):
             if segment.error:
-                raise InputError(f"{self.where(segment.line)}: {segment.error}")
+                raise InputError(f"{self.where_too_long(segment)}: {segment.error}")
             yield segment

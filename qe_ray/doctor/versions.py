@@ -7,7 +7,7 @@ from importlib import metadata
 # What a worker imports. qe-ray itself is sent to it.
 NODE_PACKAGES = (
     *("torch", "transformers", "numpy", "scipy", "pyarrow", "safetensors", "sentencepiece"),
-    *("sacrebleu", "sacremoses", "jieba", "PyYAML", "filelock"),
+    *("sacrebleu", "sacremoses", "jieba", "icu4py", "PyYAML", "filelock"),
 )
 
 

@@ -12,7 +12,7 @@ from qe_ray.text.languages import languages_of, parse_language, parse_pair
 TAG_NAMES = ("OK", "BAD")
 LANGUAGE_FIELDS = ("source_lang", "target_lang")
 PAIR_FIELDS = ("lp", *LANGUAGE_FIELDS)
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 
 class CellError(InputError):
@@ -44,7 +44,7 @@ def tag_names(tags: Sequence[bool]) -> list[str]:
 
 def parse_number(name: str, value: Any, title: str = "the score") -> float:
     text = str("" if value is None else value).strip().replace("−", "-")
-    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+    if not NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
         raise CellError(name, f"{title} {text!r:.40} is not a number")
     return number
 

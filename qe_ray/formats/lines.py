@@ -9,25 +9,35 @@ from qe_ray.errors import InputError
 from qe_ray.storage import Location
 
 DEFAULT_ENCODING = "utf-8"
+MAX_LINE_CHARACTERS = 10**7
 _UNDECODED = re.compile("[\x00\udc80-\udcff]")
 
 
+class EncodingError(InputError):
+    pass
+
+
+def _open(file: Location, encoding: str, newline: str) -> io.TextIOWrapper:
+    # Undecodable bytes are let through as surrogates, so that the message can name their line.
+    return io.TextIOWrapper(file.open(), encoding, "surrogateescape", newline=newline)
+
+
 def read_lines(file: Location, encoding: str = DEFAULT_ENCODING, keep_ends: bool = False) -> Iterator[str]:
-    """Lines end at newlines only, never at U+2028 or U+0085."""
+    """Lines end at newlines or, in a file that has none, at carriage returns. Never at U+2028 or U+0085."""
     advice = f"not {encoding} text; name the file's encoding with --encoding (such as cp1252, utf-16 or gb18030)"
     try:
-        # Undecodable bytes are let through as surrogates, so that the message can name their line.
-        with io.TextIOWrapper(file.open(), encoding, "surrogateescape", newline="\n") as stream:
-            for number, line in enumerate(stream, 1):
+        with _open(file, encoding, "\n") as stream:
+            first = stream.readline(MAX_LINE_CHARACTERS)
+        with _open(file, encoding, "\r" if "\r" in first and not first.endswith("\n") else "\n") as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(f"{file}, line {number}: past the limit of {MAX_LINE_CHARACTERS:,} characters")
                 if _UNDECODED.search(line):
-                    raise InputError(f"{file}, line {number}: {advice}")
-                if number == 1:
-                    line = line.removeprefix("\ufeff")
-                    if "\r" in line.rstrip() and not line.endswith("\n"):
-                        raise InputError(f"{file}: lines end in a bare carriage return; save it with LF or CRLF")
+                    raise EncodingError(f"{file}, line {number}: {advice}")
+                line = line.removeprefix("\ufeff") if number == 1 else line
                 yield line if keep_ends else line.rstrip("\r\n")
     except UnicodeError as error:
-        raise InputError(f"{file}: {advice}") from error
+        raise EncodingError(f"{file}: {advice}") from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding}: unknown encoding") from error
 

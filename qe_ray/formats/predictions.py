@@ -13,7 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qe_ray.errors import InputError
-from qe_ray.formats.cells import PAIR_FIELDS, CellError, is_readable, parse_number, parse_tags, row_pair, tag_names
+from qe_ray.formats.cells import (
+    NUMBER,
+    PAIR_FIELDS,
+    CellError,
+    is_readable,
+    parse_number,
+    parse_tags,
+    row_pair,
+    tag_names,
+)
 from qe_ray.formats.columns import candidates, plain_name
 from qe_ray.formats.lines import DEFAULT_ENCODING
 from qe_ray.formats.results import Prediction, Span
@@ -93,6 +102,10 @@ class CarriedColumns:
                 except (pa.ArrowException, OverflowError):
                     self._types[name] = None
 
+    def _type(self, name: str) -> pa.DataType | None:
+        """Parquet cannot hold an object without keys."""
+        return None if "struct<>" in str(self._types[name]) else self._types[name]
+
     def titles(self, own: Sequence[str]) -> dict[str, str]:
         """What each is called beside our `own` columns."""
         titles: dict[str, str] = {}
@@ -105,7 +118,7 @@ class CarriedColumns:
 
     def append_to(self, table: pa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         for name, title in self.titles(table.column_names).items():
-            values, kind = [row.get(name) for row in rows], self._types[name]
+            values, kind = [row.get(name) for row in rows], self._type(name)
             if kind is None:
                 values = [value if value is None or isinstance(value, str) else _json(value) for value in values]
             table = table.append_column(title, pa.array(values, kind or pa.string()))
@@ -120,7 +133,7 @@ def _csv_cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     text = _json(value) if isinstance(value, list | dict) else str(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table], meta: dict[str, Any]) -> None:
@@ -153,9 +166,12 @@ def write_predictions(file: Location, tables: Iterable[pa.Table], about: Mapping
         if file.suffix == ".parquet":
             _write_parquet(stream, iter(tables), meta)
             return
-        for number, table in enumerate(tables):
-            stream.write(_as_text(table, file.suffix, number == 0).encode())
-        (file + ".meta.json").write_json(meta)
+        rows = 0
+        for table in tables:
+            stream.write(_as_text(table, file.suffix, rows == 0).encode())
+            rows += len(table)
+        # Unlike Parquet, these formats cannot show by themselves that they were cut at the end of a line.
+        (file + ".meta.json").write_json(meta | {"rows": rows})
 
 
 def _from_csv(name: str, cell: str) -> Any:
@@ -212,8 +228,8 @@ def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predic
     # By column, the first line that lacks a score, and the first that has one.
     scored = [*SENTENCE_TASKS, *(f"{task.prefix}_tags" for task in TAG_TASKS.values())]
     first_lines: dict[str, dict[bool, int]] = {name: {} for name in scored}
-    for line, written in table.rows():
-        row = {plain_name(name): value for name, value in written.items()}
+    for line, cells in table.rows():
+        row = {plain_name(name): value for name, value in cells.items()}
         try:
             languages = {name: row[title] for name, title in pair_columns.items() if is_readable(name, row.get(title))}
             pair = row_pair(languages, about.get("pair")) if languages else None
@@ -228,4 +244,6 @@ def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predic
                 raise InputError(f"{file}, line {lines[False]}: {name} is empty, though line {lines[True]} has it")
     if not rows:
         raise InputError(f"{file}: holds no predictions")
+    if (written := about.pop("rows", len(rows))) != len(rows):
+        raise InputError(f"{file}: has {len(rows):,} rows, but {written:,} were written, as its .meta.json says")
     return Predictions(file, rows, about)

@@ -6,6 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from qe_ray.storage import Location
 
 SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet")
 TITLE_LINES = 10
+MAX_COLUMNS, MAX_NESTING = 2000, 32
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 # WMT21's files of critical errors have no header: id, source, MT, three ratings and their majority.
 _CRITICAL_ERRORS_ROW = re.compile(r"\d+\t[^\t]*\t[^\t]*\t\[[\d, ]*\]\t(ERR|NOT)\s*")
@@ -57,12 +59,12 @@ def _spreadsheet_quoted(file: Location, encoding: str) -> bool:
 
 
 def _cells(
-    lines: Iterator[str], delimiter: str, quoted: bool, where: str, start: int
+    lines: Iterator[str], delimiter: str, quoted: bool, spaced: bool, where: str, start: int
 ) -> Iterator[tuple[int, list[str]]]:
     if not quoted:
         yield from enumerate((line.rstrip("\r\n").split(delimiter) for line in lines), start)
         return
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     number = start
     try:
         for cells in reader:
@@ -72,6 +74,35 @@ def _cells(
         advice = 'enclose the cell in quote marks and write each " inside it as ""'
         advice += ", or pass --tsv-quotes text" if delimiter == "\t" else ""
         raise InputError(f"{where}, line {number}: broken quoting ({error}); {advice}") from error
+
+
+def _check_width(columns: int, where: object) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{where}: {columns:,} columns, past the limit of {MAX_COLUMNS:,}")
+
+
+def _distinct(names: Sequence[str], known: Callable[[Sequence[str]], int], where: str) -> list[str]:
+    """A column without a name, or with an earlier one's, is told apart by its number."""
+    _check_width(len(names), where)
+    header: dict[str, None] = {}
+    for at, name in enumerate(names, 1):
+        if name in header and known([name]):
+            raise InputError(f"{where}: two columns are named {name!r}")
+        while not name or name in header:
+            name = f"{name or 'column'}_{at}"
+        header[name] = None
+    return list(header)
+
+
+def _nesting(value: Any) -> int:
+    level, depth = [value], 0
+    while level := [v for v in level if isinstance(v, dict | list)]:
+        level, depth = [inner for v in level for inner in (v.values() if isinstance(v, dict) else v)], depth + 1
+    return depth
+
+
+def _too_deep(file: Location, line: int) -> InputError:
+    return InputError(f"{file}, line {line}: nested past the limit of {MAX_NESTING} levels")
 
 
 def _critical_errors(file: Location, encoding: str) -> Table:
@@ -111,28 +142,35 @@ def _delimited(file: Location, encoding: str, tsv_quotes: str, known: Callable[[
     if not quoted and tsv_quotes == "auto" and (quoted := _spreadsheet_quoted(file, encoding)):
         log.info(f"{file}: reading quote marks as a spreadsheet's (--tsv-quotes text keeps them)")
 
+    # A space after each separator is a typist's habit if the header has it too, and else part of the text.
+    spaced = delimiter != "\t" and f"{delimiter} " in top[skipped]
+
     def lines() -> Iterator[tuple[int, list[str]]]:
         below_title = itertools.islice(read_lines(file, encoding, keep_ends=True), skipped, None)
-        return _cells(below_title, delimiter, quoted, str(file), skipped + 1)
+        return _cells(below_title, delimiter, quoted, spaced, str(file), skipped + 1)
 
     names = [cell.strip() for cell in next(lines())[1]]
     while not names[-1]:
         names.pop()
-    header = [name or f"column_{at}" for at, name in enumerate(names, 1)]
-    for name in (name for name in header if header.count(name) > 1):
-        raise InputError(f"{file}, line {skipped + 1}: two columns are named {name!r}")
+    header = _distinct(names, known, f"{file}, line {skipped + 1}")
+    # Editors trim the tabs at the end of a line. That is harmless only for columns that we do not read.
+    needed = max(at for at, name in enumerate(header, 1) if known([name]))
 
     def rows() -> Rows:
-        blank = 0
+        blank, warned_of_short = 0, False
         for number, cells in itertools.islice(lines(), 1, None):
             if not any(cell.strip() for cell in cells):
                 blank = blank or number
                 continue
-            if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
+            if len(cells) < needed or any(cell.strip() for cell in cells[len(header) :]):
                 cause = f"a cell that holds {delimiter!r} or a line break must be quoted"
                 cause += "" if quoted else ", and then needs --tsv-quotes spreadsheet"
                 raise InputError(f"{file}, line {number}: {len(cells)} cells under {len(header)} columns; {cause}")
-            if cells[: len(names)] == names:
+            if len(cells) < len(header) and not warned_of_short:
+                log.warning(f"{file}, line {number}: cells missing at the end count as empty, here and below")
+                warned_of_short = True
+            cells += [""] * (len(header) - len(cells))
+            if [cell.strip(' "\ufeff') for cell in cells[: len(names)]] == names:
                 raise InputError(f"{file}, line {number}: the header is repeated here; remove this line")
             if blank > 0:
                 log.warning(f"{file}, line {blank}: blank rows are skipped, here and below")
@@ -151,24 +189,41 @@ def _json_lines(file: Location, encoding: str) -> Table:
                 row = json.loads(line)
             except json.JSONDecodeError as error:
                 raise InputError(f"{file}, line {number}: not valid JSON ({error.msg}); one object a line") from error
+            except ValueError as error:
+                raise InputError(f"{file}, line {number}: a number has too many digits") from error
+            except RecursionError as error:
+                raise _too_deep(file, number) from error
+            if line.count("[") + line.count("{") > MAX_NESTING and _nesting(row) > MAX_NESTING:
+                raise _too_deep(file, number)
             if not isinstance(row, dict):
                 raise InputError(f"{file}, line {number}: expected one JSON object a line")
             yield number, row
 
-    return Table(list({name: None for _, row in rows() for name in row}), rows)
+    header: dict[str, None] = {}
+    for number, row in rows():
+        header |= dict.fromkeys(row)
+        _check_width(len(header), f"{file}, line {number}")
+    return Table(list(header), rows)
 
 
 def _parquet(file: Location) -> Table:
     import pyarrow.parquet as pq
 
-    def rows() -> Rows:
-        batches = pq.ParquetFile(file.open(), pre_buffer=False, buffer_size=2**20).iter_batches(1024)
-        return enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+    @contextmanager
+    def naming_damage() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise InputError(f"{file}: damaged, or not a Parquet file ({error})") from error
 
-    try:
+    def rows() -> Rows:
+        with naming_damage():
+            batches = pq.ParquetFile(file.open(), pre_buffer=False, buffer_size=2**20).iter_batches(1024)
+            yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+
+    with naming_damage():
         schema = pq.read_schema(file.open())
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{file}: damaged, or not a Parquet file ({error})") from error
+    _check_width(len(schema), file)
     return Table(schema.names, rows, schema)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from qe_ray.data.segment import Segment, gold_labels, pairs_of, without_eos
 from qe_ray.errors import InputError
+from qe_ray.formats.lines import DEFAULT_ENCODING, EncodingError
 from qe_ray.formats.predictions import SUFFIXES, read_predictions
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.formats.submission_reader import UNNAMED_SCORE, Submitted, read_submission
@@ -169,10 +170,17 @@ def _hint_at_direction(where: Location, scores: Scores) -> None:
             )
 
 
+def _answers(where: Location, gold: Gold) -> Answers:
+    """qe-ray writes UTF-8 whatever the gold's encoding is. Only a file from elsewhere can be in that one."""
+    read = _from_predictions if where.suffix in SUFFIXES else _from_submission
+    try:
+        return read(where, replace(gold, encoding=DEFAULT_ENCODING))
+    except EncodingError:
+        return read(where, gold)
+
+
 def score_systems(systems: Iterable[Location], gold: Gold) -> Scored:
-    read = [
-        (where, (_from_predictions if where.suffix in SUFFIXES else _from_submission)(where, gold)) for where in systems
-    ]
+    read = [(where, _answers(where, gold)) for where in systems]
     answered = set.intersection(*({at for rows in answers.values() for at in rows} for _, answers in read))
     kept = [at for at in sorted(answered) if gold.pair in (None, gold.segments[at].pair)]
     if len({EOS_TAGS in answers for _, answers in read if answers.keys() & {EOS_TAGS, "words"}}) > 1:

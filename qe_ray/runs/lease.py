@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from qe_ray.errors import InputError
+from qe_ray.errors import InputError, RunError
 from qe_ray.storage import Location
 
 POLL_SECONDS, RENEW_SECONDS, EXPIRY_SECONDS = 1, 10, 60
@@ -41,6 +41,13 @@ def refuse_if_live(folder: Location, own: dict[str, Any] | None = None) -> None:
         )
 
 
+def _held_by_another(folder: Location, own: dict[str, Any]) -> bool:
+    try:
+        return not own.items() <= (folder / _LEASE).read_json().items()
+    except InputError:
+        return False
+
+
 def request_stop(folder: Location) -> None:
     (folder / _STOP).write_bytes(b"")
 
@@ -67,21 +74,26 @@ def hold(folder: Location) -> Iterator[None]:
 
     process = psutil.Process()
     own = {"host": socket.gethostname(), "pid": process.pid, "born": process.create_time()}
-    released, stopping = threading.Event(), threading.Event()
+    released, stopping, lost = threading.Event(), threading.Event(), threading.Event()
 
     def renew() -> None:
         (folder / _LEASE).write_json(own | {"renewed": time.time()})
 
     def watch() -> None:
         polls = 0
-        while not released.wait(POLL_SECONDS):
+        while not lost.is_set() and not released.wait(POLL_SECONDS):
             polls += 1
             with suppress(OSError):  # If storage is down for good, the work itself will say so.
-                if (folder / _STOP).is_file():
+                # As after a pause so long that the lease expired, and another driver took the run.
+                if _held_by_another(folder, own):
+                    lost.set()
+                    stopping.set()
+                    process.send_signal(signal.SIGINT)
+                elif (folder / _STOP).is_file():
                     (folder / _STOP).delete()
                     stopping.set()
                     process.send_signal(signal.SIGINT)
-                if polls % (RENEW_SECONDS // POLL_SECONDS) == 0:
+                elif polls % (RENEW_SECONDS // POLL_SECONDS) == 0:
                     renew()
 
     refuse_if_live(folder)
@@ -95,7 +107,12 @@ def hold(folder: Location) -> Iterator[None]:
     try:
         with _interruptible(stopping):
             yield
+    except KeyboardInterrupt:
+        if lost.is_set():
+            raise RunError(f"{folder}: another driver has taken over this run, so this one has stopped") from None
+        raise
     finally:
         released.set()
         watcher.join()
-        (folder / _LEASE).delete()
+        if not lost.is_set():
+            (folder / _LEASE).delete()

@@ -113,6 +113,7 @@ def _check_folder(run: Run, space: Space) -> RunManifest | None:
         return run.manifest
     if run.folder.is_file() or any(not name.endswith(PARTIAL) for name in (run.folder / "trials").names()):
         raise InputError(f"{run.folder}: exists, and is not a run folder; choose another --out")
+    space.check_draws()
     return None
 
 

@@ -54,7 +54,7 @@ class SplitReader:
                 if not self.settings.only_pair:
                     continue
                 segment.pair = self.settings.only_pair
-            self.limits.mark(segment, split.where(segment.line), self.skip_invalid)
+            self.limits.mark(segment, split.where_too_long(segment), self.skip_invalid)
             cuts += self.limits.cuts_pseudo_pe(segment)
             yield segment
         warn_of_cuts(split.location, cuts)

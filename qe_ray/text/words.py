@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
 SENTENCE_ENDS = frozenset(".?!")
+_WITHOUT_SPACES = frozenset(["ja", "th", "km", "lo", "my"])
 _HAN = re.compile("[\u3400-\u9fff]")
 _MOSES_ESCAPE = re.compile("&(amp|lt|gt|apos|quot|#124|#91|#93);")
 _ATTACHED = re.compile(r"[^\W\d]{2}[,;:!?](\s|$)|[^\W\d_]{4}\.$|[\u3400-\u9fff][，。、？！]|[\u3400-\u9fff]{12}")
@@ -42,13 +43,21 @@ def _stand_in(character: str) -> str:
     return "_" if first < " " else first
 
 
-def tokenise(text: str, language: str, keep: Collection[str] = ()) -> list[str]:
-    """Moses' rules, or jieba's for Chinese. Words in `keep` stay whole.
+def _dictionary_words(chunk: str, language: str) -> Iterable[str]:
+    from icu4py.breakers import WordBreaker
+
+    return WordBreaker(chunk, language)
+
+
+def tokenise(text: str, language: str, keep: Collection[str] = (), as_format_1: bool = False) -> list[str]:
+    """Moses' rules, jieba's for Chinese, or ICU's for other scripts without spaces. Words in `keep` stay whole.
 
     The tokeniser sees one stand-in per character and decides only where to cut. So every token is a piece of
     `text`, although Moses drops control characters, parts accents from letters and rewrites the word DOTMULTI.
     """
     chunks = text.split()
+    if language in _WITHOUT_SPACES and not as_format_1:
+        return [word for chunk in chunks for word in ([chunk] if chunk in keep else _dictionary_words(chunk, language))]
     if all(chunk in keep or len(chunk) == 1 or (chunk.isalnum() and not _HAN.search(chunk)) for chunk in chunks):
         return chunks
     characters = [_characters(chunk) for chunk in chunks]
