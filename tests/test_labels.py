@@ -245,3 +245,8 @@ class TestCharacterForms:
         plain, wide = (text_evidence(segment, settings, "pseudo") for segment in segments)
         assert np.array_equal(plain["mt_edit_hints"], wide["mt_edit_hints"])
         assert (plain["mt_character_forms"].sum(), wide["mt_character_forms"][1]) == (0, 1)
+
+
+def test_empty_sources_are_counted(tmp_path):
+    (tmp_path / "x.csv").write_text("source,mt\n,b\na,b\n ,c\n", "utf-8")
+    assert "2 rows have an empty source" in command("stats", tmp_path / "x.csv").err

@@ -32,6 +32,11 @@ def stored(request, tmp_path, monkeypatch):
     return folder
 
 
+def golden_rows():
+    table = Path("data/test.jsonl")
+    return [json.loads(line) for line in lines_of(table)] if table.exists() else rows_of("data/test")
+
+
 def assert_golden(found):
     golden = read_predictions(Location.of("run/predictions/test.parquet")).rows
     assert_same_scores(found, golden, 1e-4)
@@ -40,7 +45,7 @@ def assert_golden(found):
 
 
 def test_the_ensemble_gives_its_golden_predictions(stored):
-    assert_golden(qe_ray.load("run/ensemble", predictor="predictor/model.pt").predict(rows_of("data/test")))
+    assert_golden(qe_ray.load("run/ensemble", predictor="predictor/model.pt").predict(golden_rows()))
 
 
 @pytest.mark.parametrize("file", ["run/predictions/test.parquet", "predictions/test.csv", "predictions/test.jsonl"])
@@ -54,7 +59,7 @@ def test_predictions_make_the_same_submission(stored, file):
 def test_the_run_reports_and_selects_the_same_ensemble(stored):
     assert command("report", "run").code == 0 and "Worst sentences" in Path("run/report.html").read_text("utf-8")
     assert command("select", "run", "--out", "again").code == 0
-    assert_golden(qe_ray.load("again").predict(rows_of("data/test")))
+    assert_golden(qe_ray.load("again").predict(golden_rows()))
 
 
 def test_the_search_space_resumes_its_unfinished_trial(stored):
@@ -62,6 +67,16 @@ def test_the_search_space_resumes_its_unfinished_trial(stored):
     assert [t["state"] for t in command("status", "run", "--json").json["trials"]] == ["finished"] * 3 + ["running"]
     resumed = train("space.yaml", ["search.trials=4"], "data", "run", [{}] * 4).record(3)
     assert (resumed.state, len(resumed.epochs), resumed.epochs[:1]) == ("finished", 3, before["epochs"])
+
+
+def test_the_run_takes_more_trials_and_selects_among_old_and_new(stored):
+    before = Path("run/trials/0000/best.safetensors").read_bytes()
+    drawn = Run("run").record(1).drawn | {"train.seed": 7}
+    assert train("space.yaml", ["search.trials=5"], "data", "run", [drawn] * 5).record(4).state == "finished"
+    assert Path("run/trials/0000/best.safetensors").read_bytes() == before
+    members = command("select", "run", "--size", "5", "--json").json["members"]
+    assert sorted(member["trial"] for member in members) == list(range(5))
+    assert len(qe_ray.load("run/ensemble").predict(golden_rows())) == 4
 
 
 @pytest.mark.parametrize(("name", "began"), [item for file in PRESETS for item in json.loads(file.read_text()).items()])

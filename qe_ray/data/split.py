@@ -158,6 +158,7 @@ class Split:
         # On a line of its own, a blank post-edit says that the post-editor deleted everything.
         optional = ["tags", *SENTENCE_TASKS, *(["pe"] if self.table and not options.as_format_1 else [])]
         blanks: Counter[str] = Counter()
+        sourceless = 0
         layouts: dict[str | None, tuple[str, int]] = {}
         for line, cells, row in itertools.chain(sample, stream):
             blank = [name for name in optional if name in cells and is_blank(cells[name])]
@@ -168,7 +169,10 @@ class Split:
                 self._check_layout(segment, layouts)
             except CellError as error:
                 raise InputError(f"{self.where(line, error.name)}: {error}") from error
+            sourceless += not (segment.src_tokens or segment.error)
             yield segment, row
+        if sourceless:
+            log.warning(f"{self.location}: {sourceless:,} rows have an empty source, so their scores mean little")
         if blanks:
             counts = ", ".join(f"{count:,} rows have no {name}" for name, count in blanks.items())
             log.warning(f"{self.location}: {counts}; a blank counts as no label")

@@ -10,7 +10,7 @@ from qe_ray.config.space import Space
 from qe_ray.data.dataset import find_dataset
 from qe_ray.data.segment import Segment, gold_labels, pairs_of
 from qe_ray.data.split import ReadOptions
-from qe_ray.ensemble.calibration import Decisions, fit_decisions
+from qe_ray.ensemble.calibration import IDENTITY, Decisions, fit_decisions
 from qe_ray.ensemble.candidates import Bench, Candidate
 from qe_ray.ensemble.combination import average
 from qe_ray.ensemble.prediction import Ensemble
@@ -76,8 +76,10 @@ def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs:
         pooled, by_pair = (getattr(new, field) for field in (name, f"{name}_by_pair"))
         old_pooled, old_by_pair = (getattr(old, field) for field in (name, f"{name}_by_pair"))
         others = [pair for pair in old.pairs if pair not in pairs and keep_other_pairs]
+        # A score that had no line must not come under the new one.
+        unchanged = (dict.fromkeys(pooled, IDENTITY) if name == "calibration" else {}) | old_pooled
         merged[name] = old_pooled | pooled
-        merged[f"{name}_by_pair"] = {pair: old_pooled | old_by_pair.get(pair, {}) for pair in others} | {
+        merged[f"{name}_by_pair"] = {pair: unchanged | old_by_pair.get(pair, {}) for pair in others} | {
             pair: old_by_pair.get(pair, {}) | pooled | by_pair.get(pair, {}) for pair in pairs
         }
     return Decisions(**merged)

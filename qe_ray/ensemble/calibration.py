@@ -13,6 +13,7 @@ from qe_ray.tasks import SENTENCE_TASKS, is_logit
 # A positive slope keeps the answers in the order of the model's outputs, and so in step with the tags.
 _LEAST_SLOPE = 1e-3
 Line = list[float]
+IDENTITY = [1.0, 0.0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class Decisions:
 
     def calibrated(self, task: str, pair: str | None, outputs: Array) -> Array:
         own = self.calibration_by_pair.get(pair or "", {})
-        slope, intercept = own.get(task) or self.calibration.get(task, [1.0, 0.0])
+        slope, intercept = own.get(task) or self.calibration.get(task, IDENTITY)
         values = slope * outputs + intercept
         if is_logit(task):
             return sigmoid(values)
@@ -51,7 +52,7 @@ def platt_line(logits: Array, bad: Array) -> Line:
         error = sigmoid(z) - target
         return float((np.logaddexp(0, z) - target * z).sum()), np.array([error @ logits, error.sum()])
 
-    return minimize(loss, [1.0, 0.0], jac=True, bounds=[(_LEAST_SLOPE, None), (None, None)]).x.tolist()
+    return minimize(loss, IDENTITY, jac=True, bounds=[(_LEAST_SLOPE, None), (None, None)]).x.tolist()
 
 
 def least_squares_line(scores: Array, labels: Array) -> Line:
