@@ -34,6 +34,7 @@ def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slot
     stopped, failed = sum(r.stopped_early for r in ended), sum(r.state == "failed" for r in ended)
     text = f"Trials: {len(ended)} of {trials} done ({stopped} stopped early, {failed} failed)"
     text += f", {len(records) - len(ended)} running"
+    text += next((f" ({r.activity})" for r in records if r.state == "running" and r.activity), "")
     if scores := [record.score for record in records if record.score is not None]:
         text += f"; best {max(scores):.4f}"
         # Each worker's first epoch also builds the trunk, which takes many times as long.

@@ -63,6 +63,10 @@ class _Conductor(tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if time.monotonic() - self._looked > _LOOK_SECONDS:
             self._looked, self._slots = time.monotonic(), max(1, slots(self._capacity.cpus, self._gpus))
+            # One trial stands for all, since each look may be a request to S3.
+            if running := next((trial for trial in trials if trial.status == "RUNNING"), None):
+                self._refresh(running)
+                self.show()
             if self._capacity.gpus_have_joined():
                 self.moving_to_gpus = True
                 raise RunError("GPUs have joined")

@@ -1,7 +1,7 @@
 """Training one estimator, an epoch at a time. It needs neither Ray nor a run folder."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,11 +105,14 @@ class Trial:
             self._optimizer.step()
             yield loss.detach()
 
-    def train_epoch(self, epoch: int, dev: StoredFeatures) -> tuple[float, Outputs]:
-        """The mean loss, and the outputs on dev."""
-        total, steps = torch.zeros((), device=self.estimator.models.compute.device), 0
+    def train_epoch(
+        self, epoch: int, dev: StoredFeatures, on_step: Callable[[int, int], None] = lambda done, total: None
+    ) -> tuple[float, Outputs]:
+        """The mean loss, and the outputs on dev. `on_step` hears how many sentences of how many are done."""
+        total, steps, rows = torch.zeros((), device=self.estimator.models.compute.device), 0, len(self._train.corpus)
         for loss in self.steps(epoch):
             total, steps = total + loss, steps + 1
+            on_step(min(rows, steps * self.settings.train.batch_size), rows)
         (outputs,) = estimate([self.estimator.eval()], dev, self.settings.loss.tasks)
         mean, values = float(total) / steps, (np.hstack(rows) for rows in outputs.values())
         if not math.isfinite(mean) or not all(np.isfinite(flat).all() for flat in values):

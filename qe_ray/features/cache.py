@@ -126,7 +126,11 @@ def _find(own: Path, keys: Array) -> tuple[list[Shard], Array]:
 
 
 def cached_rows(
-    corpus: Corpus, recipe: str, identity: Callable[[Segment], object], compute: Callable[[Sequence[Segment]], Arrays]
+    corpus: Corpus,
+    recipe: str,
+    identity: Callable[[Segment], object],
+    compute: Callable[[Sequence[Segment]], Arrays],
+    reached: Callable[[int, int], None] = lambda done, total: None,
 ) -> ArrayStore:
     """`recipe` and a segment's `identity` must together decide all that `compute` makes of it."""
     own = folder() / _digest(f"{_VERSION} {recipe}".encode()).hex()
@@ -148,4 +152,5 @@ def cached_rows(
                 places[missing] = [(len(shards), row) for row in range(len(missing))]
                 shards.append(shard)
                 evictor.added(file)
+                reached(min(start + SHARD_SENTENCES, len(corpus)), len(corpus))
     return ArrayStore(shards, places)

@@ -1,7 +1,7 @@
 """Features for training, where every epoch of every trial reads the same sentences: computed once, kept on disk."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -55,6 +55,8 @@ class StoredFeatures:
     corpus: Corpus
     # Only training rows may see the human post-edit.
     training: bool
+    # Hears how many sentences of how many have their trunks, while those are computed.
+    on_trunks: Callable[[int, int], None] = lambda done, total: None
 
     def __post_init__(self) -> None:
         self._stores: dict[str, ArrayStore] = {}
@@ -77,7 +79,7 @@ class StoredFeatures:
             def compute_rows(segments: Sequence[Segment]) -> Arrays:
                 return _with_trunks(models, settings, [encode(models, settings, s, post_edit) for s in segments])
 
-            self._stores[key] = cached_rows(self.corpus, recipe, identity, compute_rows)
+            self._stores[key] = cached_rows(self.corpus, recipe, identity, compute_rows, self.on_trunks)
         return self._stores[key]
 
     def _text_evidence(self, settings: Evidence, post_edit: str) -> ArrayStore:

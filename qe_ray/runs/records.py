@@ -37,6 +37,8 @@ class TrialRecord:
     device: str | None = None
     precision: str | None = None
     saving_seconds: float = 0.0
+    # How far it is within a long epoch, in words. This is how a worker tells the driver.
+    activity: str | None = None
 
     @property
     def computed_on(self) -> str | None:

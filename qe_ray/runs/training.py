@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from qe_ray.runs.records import Run, TrialRecord
 QUICK_SECONDS, _SPACING = 2.0, 10
 # Until a write has been timed.
 ASSUMED_BYTES_A_SECOND = 2e8
+TELLING_SECONDS = 20.0
 log = logging.getLogger(__name__)
 
 
@@ -44,12 +46,31 @@ def is_rung(epochs: int, search: Search) -> bool:
     return math.ceil(rung) == epochs
 
 
+class _Activity:
+    """Now and then, writes into a trial's record how far a long piece of work has come."""
+
+    def __init__(self, run: Run, record: TrialRecord) -> None:
+        self._run, self._record = run, record
+        self.clear()
+
+    def clear(self) -> None:
+        self._record.activity, self._told = None, time.monotonic()
+
+    def tell(self, work: str, done: int, total: int) -> None:
+        if time.monotonic() - self._told >= TELLING_SECONDS:
+            self._record.activity, self._told = f"{work}, {done:,} of {total:,} sentences", time.monotonic()
+            self._run.save(self._record)
+
+
 class RecordedTrial:
     def __init__(self, run: Run, record: TrialRecord, data: TrainingData) -> None:
         self.record, self._run, self._data = record, run, data
         settings = with_tasks(run.settings(record), run.manifest.tasks)
         compute = Compute.here(settings.train.precision, training=True)
         record.device, record.precision, record.epochs = compute.name, compute.precision, []
+        self._activity = _Activity(run, record)
+        data.train.on_trunks = partial(self._activity.tell, "running the predictor")
+        data.dev.on_trunks = partial(self._activity.tell, "running the predictor on dev")
         self.trial = Trial(settings, run.models(compute), data.train)
         self._unsaved_best: dict[str, Tensor] | None = None
         self._unsaved_seconds = 0.0
@@ -96,7 +117,11 @@ class RecordedTrial:
     def step(self) -> None:
         """Trains and scores the next epoch, and records it."""
         started, record, data = time.time(), self.record, self._data
-        loss, outputs = self.trial.train_epoch(len(record.epochs), data.dev)
+        epoch = len(record.epochs)
+        try:
+            loss, outputs = self.trial.train_epoch(epoch, data.dev, partial(self._activity.tell, f"epoch {epoch + 1}"))
+        finally:
+            self._activity.clear()
         scores = dev_scores(outputs, data.gold, self._run.space.run.search.metric, data.pairs, self._run.manifest.tasks)
         record.epochs.append(scores | {"loss": loss, "seconds": time.time() - started, "ended": time.time()})
         self._unsaved_seconds += record.epochs[-1]["seconds"]
