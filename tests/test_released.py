@@ -1,7 +1,9 @@
 """What users stored with a released version still opens, and means the same."""
 
 import json
+import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -32,9 +34,12 @@ def stored(request, tmp_path, monkeypatch):
     return folder
 
 
+def gold_split():
+    return next(Path("data").glob("test.jsonl"), Path("data/test"))
+
+
 def golden_rows():
-    table = Path("data/test.jsonl")
-    return [json.loads(line) for line in lines_of(table)] if table.exists() else rows_of("data/test")
+    return list(map(json.loads, lines_of(gold_split()))) if gold_split().suffix else rows_of(gold_split())
 
 
 def assert_golden(found):
@@ -54,6 +59,15 @@ def test_predictions_make_the_same_submission(stored, file):
     assert command("submit", file, "--format", "wmt21", "--out", "again").code == 0
     for name in ("sentence/predictions.txt", "word/predictions_mt.txt"):
         assert lines_of(f"again/{name}") == lines_of(f"run/submissions/test/wmt21/{name}")
+
+
+def test_predictions_score_the_same_with_decomposed_accents_and_ids_saved_as_decimals(stored):
+    text = unicodedata.normalize("NFD", original := Path("predictions/test.csv").read_text("utf-8"))
+    resaved, changed = re.subn(r"(?m)^(\d),", r"\1.0,", text)
+    assert text != original and changed == 4
+    scores = command("evaluate", "predictions/test.csv", "--gold", gold_split(), "--json").json
+    Path("predictions/test.csv").write_text(resaved, "utf-8")
+    assert command("evaluate", "predictions/test.csv", "--gold", gold_split(), "--json").json == scores
 
 
 def test_the_run_reports_and_selects_the_same_ensemble(stored):

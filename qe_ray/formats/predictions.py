@@ -236,7 +236,7 @@ def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predic
             rows.append(replace(_prediction(row, own, file.suffix == ".csv"), lp=pair))
         except (CellError, json.JSONDecodeError, TypeError) as error:
             raise InputError(f"{file}, line {line}: {error}") from error
-        if str(row.get("id", len(rows) - 1)).strip() != str(len(rows) - 1):
+        if str(row.get("id", len(rows) - 1)).strip().removesuffix(".0") != str(len(rows) - 1):
             raise InputError(f"{file}, line {line}: id is {row['id']}, not {len(rows) - 1}; rows were moved or removed")
         for name, lines in first_lines.items() if not rows[-1].error else ():
             lines.setdefault(getattr(rows[-1], name) is not None, line)

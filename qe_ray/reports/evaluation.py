@@ -16,6 +16,7 @@ from qe_ray.metrics.scores import Scores, Tally, constant_tasks, trivial_floor
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.languages import parse_pair
+from qe_ray.text.words import folded_form
 
 # Per task, the values by the number of their gold sentence.
 Answers = dict[str, dict[int, Any]]
@@ -119,7 +120,7 @@ def _from_predictions(where: Location, gold: Gold) -> Answers:
             raise InputError(f"{where}: has {counts}, but the gold split has {len(rows)} sentences")
         for number, at in zip(theirs[pair], rows, strict=True):
             if not (row := predictions.rows[number]).error:
-                texts = ("".join(without_eos(mt).split()).lower() for mt in (row.mt, segments[at].mt))
+                texts = ("".join(folded_form(without_eos(mt)).split()).lower() for mt in (row.mt, segments[at].mt))
                 if row.mt and len(set(texts)) > 1:
                     raise InputError(
                         f"{where}: the MT of id {number} is not that on the gold split's line {segments[at].line}"
