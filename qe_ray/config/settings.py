@@ -91,7 +91,6 @@ class Loss(_TaskWeights):
 
     hter_error: Literal["squared", "absolute"] = "squared"
     balance_classes: bool = True
-    ranking: Weight = 0.0
 
     @property
     def tasks(self) -> list[str]:

@@ -53,18 +53,10 @@ class MultiTaskLoss:
             return ((output - target) / self._statistics[task].spread).square()
         return (output - target).square() if self._settings.hter_error == "squared" else (output - target).abs()
 
-    def _ranking(self, task: str, output: Tensor, target: Tensor, known: Tensor) -> Tensor:
-        spread = self._statistics[task].spread
-        order = (target[:, None] - target).sign() * known[:, None] * known
-        errors = F.softplus(-order * (output[:, None] - output) / spread * 2) * order.abs()
-        return errors.sum() / order.abs().sum().clamp(min=1) * (spread**2 if SENTENCE_TASKS[task].kind == "rate" else 1)
-
     def __call__(self, outputs: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> Tensor:
         terms = []
         for task, target in targets.items():
             known, target = (~target.isnan()).float(), target.nan_to_num()
             term = (self._errors(task, outputs[task], target) * known).sum() / known.sum().clamp(min=1)
-            if self._settings.ranking and not is_logit(task):
-                term = term + self._settings.ranking * self._ranking(task, outputs[task], target, known)
             terms.append(getattr(self._settings, task) * term)
         return torch.stack(terms).sum()
