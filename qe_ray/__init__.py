@@ -8,12 +8,19 @@ from qe_ray.errors import InputError
 if TYPE_CHECKING:
     from qe_ray.api import QualityEstimator, load
     from qe_ray.formats.results import Prediction, Span
+    from qe_ray.text.checks.flag import Flag
 
-__all__ = ["InputError", "Prediction", "QualityEstimator", "Span", "load"]
+__all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "Span", "load"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without torch.
-_HOMES = {"load": "api", "QualityEstimator": "api", "Prediction": "formats.results", "Span": "formats.results"}
+_HOMES = {
+    "load": "api",
+    "QualityEstimator": "api",
+    "Prediction": "formats.results",
+    "Span": "formats.results",
+    "Flag": "text.checks.flag",
+}
 
 
 def __getattr__(name: str) -> Any:

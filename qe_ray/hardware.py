@@ -2,7 +2,8 @@
 
 import copy
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from qe_ray.errors import InputError
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.float32}
 CPU = torch.device("cpu")
 GPU_POSITIONS = 32_768
+_WORDS_WORTH_THREADS = 100
 # The fused kernels want each tensor to start at a multiple of this many bytes.
 _ALIGNMENT = 256
 Held = TypeVar("Held")
@@ -74,6 +76,11 @@ def onednn_is_faster() -> bool:
     return bool(amd and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
 
 
+@cache
+def has_vnni() -> bool:
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_vnni", "avx_vnni")))
+
+
 def check_precision(precision: str) -> None:
     if precision not in ("auto", *DTYPES):
         raise InputError(f"precision must be auto, {' or '.join(DTYPES)}, not {precision!r}")
@@ -91,12 +98,13 @@ class Compute:
     def here(cls, precision: str = "auto", training: bool = False) -> "Compute":
         """`auto` is bf16 where the hardware has it, except for predicting on a CPU.
 
-        There fp32 keeps a sentence's scores the same on every machine and in every batch. Only a CPU with VNNI
-        multiplies faster in int8, so elsewhere that means `auto`.
+        There fp32 keeps a sentence's scores the same on every machine and in every batch. Our int8 kernel needs an
+        x86 CPU with AVX2, so elsewhere that means `auto`.
         """
         check_precision(precision)
         gpu, capabilities = find_gpu(), torch.cpu.get_capabilities()
-        if precision == "auto" or (precision == "int8" and (gpu or not capabilities.get("avx512_vnni"))):
+        has_int8 = not gpu and capabilities.get("avx2") and torch.backends.mkldnn.is_available()
+        if precision == "auto" or (precision == "int8" and not has_int8):
             fast = gpu.has_bf16 if gpu else training and capabilities.get("avx512_bf16")
             precision = "bf16" if fast else "fp32"
         return cls(gpu.device, precision, gpu.name) if gpu else cls(CPU, precision)
@@ -109,6 +117,19 @@ class Compute:
 def inference_positions(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations fit its cache; a GPU needs far more to be busy."""
     return 2048 if device == CPU else GPU_POSITIONS
+
+
+@contextmanager
+def threads_for(words: int) -> Iterator[None]:
+    """Threads meet after every small step, and on a busy machine each meeting waits for the scheduler."""
+    before = torch.get_num_threads()
+    if few := words < _WORDS_WORTH_THREADS and before > 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if few:
+            torch.set_num_threads(before)
 
 
 def _with_tensors(held: Any, change: Callable[[Tensor], Tensor]) -> Any:

@@ -17,6 +17,8 @@ from pyarrow import ArrowInvalid, Buffer, fs, memory_map
 from qe_ray.errors import InputError
 
 PARTIAL = ".partial"
+# The scheme of the package's own models, which lie at another path on each node of a cluster.
+BUILT_IN = "builtin"
 # An object store renames by copying, which is slow, and which Amazon refuses past 5 GiB.
 MOST_RENAMED_BYTES = 2**28
 
@@ -25,6 +27,8 @@ MOST_RENAMED_BYTES = 2**28
 def _filesystem(scheme: str, bucket: str) -> fs.FileSystem:
     if not scheme:
         return fs.LocalFileSystem()
+    if scheme == BUILT_IN:
+        return fs.SubTreeFileSystem(str(Path(__file__).with_name("models")), fs.LocalFileSystem())
     if scheme == "s3" and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
         # from_uri would ask Amazon for the region of a bucket that is not Amazon's.
         return fs.S3FileSystem(endpoint_override=endpoint, region=os.environ.get("AWS_DEFAULT_REGION", "us-east-1"))

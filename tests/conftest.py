@@ -107,6 +107,18 @@ def pairs_data(data, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def reviewer(pairs_space, pairs_data, draws, tmp_path_factory):
+    """An ensemble of one, made as the built-in models are."""
+    folder = tmp_path_factory.mktemp("reviewer") / "run"
+    reading = ["pair=any", "running_text=true", "evidence.edit_hints=false", "evidence.edit_rates=false"]
+    heads = ["context.contrast=true", "context.peaks=true", "loss.da=1", "train.epochs=1"]
+    rounding = ["train.precision=int8", "ensemble.precision=int8", "augment.post_edits=1"]
+    train(pairs_space, reading + heads + rounding, pairs_data, folder, draws[:1])
+    assert command("select", folder).code == 0
+    return folder / "ensemble"
+
+
 @pytest.fixture(scope="module")
 def s3():
     """An S3 server on loopback, with the bucket `bucket`. Gives the environment that reaches it."""

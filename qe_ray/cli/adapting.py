@@ -23,7 +23,7 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
 
 def adapt(
     context: typer.Context,
-    model: Annotated[str, Argument(metavar="M", help="An ensemble folder.")],
+    model: Annotated[str, Argument(metavar="M", help=options.MODEL_HELP)],
     data: Annotated[str, Option(help="Your post-edits or labels: a table, a split's prefix, or a folder of splits.")],
     out: Annotated[str, Option(metavar="RUN", help="A run folder, which gets the new model in ensemble/.")],
     count_edits: Annotated[
@@ -32,6 +32,7 @@ def adapt(
     overrides: options.Overrides = None,
     skip_invalid: options.SkipInvalid = False,
     as_json: options.Json = False,
+    post_edited: options.PostEdited = None,
     raw: options.Raw = False,
     pair: options.Pair = None,
     encoding: options.Encoding = "utf-8",
@@ -41,12 +42,12 @@ def adapt(
     """Go on from a model with your own post-edits, and show held-out scores before and after."""
     from qe_ray.config.files import space_of
     from qe_ray.ensemble import adaptation
+    from qe_ray.ensemble.builtin import model_folder
     from qe_ray.runs import lease
     from qe_ray.runs.records import Run
-    from qe_ray.storage import Location
 
     run, reading = Run(out), options.reading(context, pair)
-    settings = adaptation.adapting_settings(Location.of(model), data, reading)
+    settings = adaptation.adapting_settings(model_folder(model), data, reading)
     space = space_of(settings | {"count_edits": count_edits}, overrides or [])
     lease.refuse_if_live(run.folder)
     prepared = adaptation.prepare_adaptation(space, data, reading, run, skip_invalid)

@@ -1,4 +1,4 @@
-"""fetch, stats, label and pseudo-pe."""
+"""fetch, stats, label, corrupt and pseudo-pe."""
 
 import logging
 from typing import Annotated, Literal
@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from qe_ray.cli import options
 from qe_ray.cli.printing import print_figures, print_paths
+from qe_ray.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ def label(
     out: Annotated[str, Option(metavar="PREFIX", help="Gets the tokenised text with .tags, .hter and .source_tags.")],
     alignments: Annotated[str | None, Option(metavar="FILE", help="Source-to-post-edit links (Pharaoh).")] = None,
     aligner: Annotated[str | None, Option(metavar="NAME", help="A multilingual encoder to compute them.")] = None,
+    post_edited: options.PostEdited = None,
     raw: options.Raw = False,
     pair: options.Pair = None,
     encoding: options.Encoding = "utf-8",
@@ -77,6 +79,37 @@ def label(
     if not any(file.suffix == ".source_tags" for file in files):
         log.info("No source tags: they need --alignments FILE or --aligner NAME")
     print_paths(files)
+
+
+def corrupt(
+    context: typer.Context,
+    split: options.SplitName,
+    out: Annotated[str, Option(metavar="FILE", help="A .jsonl, .tsv, .csv or .parquet file, with tokenised text.")],
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same faults.")] = 0,
+    per_row: Annotated[float, Option(min=0, max=100, help="Faults for each good translation.")] = 1,
+    kinds: Annotated[list[str] | None, Option("--kind", help="Only this kind, such as number.")] = None,
+    raw: options.Raw = False,
+    pair: options.Pair = None,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    tsv_quotes: options.TsvQuotes = "auto",
+) -> None:
+    """Make labelled faults from good translations: the post-edits, or else the MT unless its labels find errors."""
+    from qe_ray.data.dataset import open_splits
+    from qe_ray.data.faults.making import ALL_KINDS, faults, good_rows
+    from qe_ray.data.faults.writing import write_faults
+    from qe_ray.formats.predictions import refuse_overwriting
+    from qe_ray.storage import Location
+
+    for kind in set(kinds or ()) - set(ALL_KINDS):
+        raise InputError(f"--kind {kind}: the kinds are {', '.join(ALL_KINDS)}")
+    splits = open_splits(split, options.reading(context, pair))
+    for one in splits:
+        refuse_overwriting(Location.of(out), one.location)
+    good = good_rows((segment for one in splits for segment in one.segments()), unless_labelled=True)
+    made = write_faults(faults(good, per_row, seed, kinds or ALL_KINDS), Location.of(out))
+    log.info(f"Made {made.total():,} faults: " + ", ".join(f"{count:,} {kind}" for kind, count in made.most_common()))
+    print_paths([Location.of(out)])
 
 
 def pseudo_pe(

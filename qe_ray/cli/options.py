@@ -18,11 +18,19 @@ SplitName = Annotated[str, Argument(metavar="SPLIT", help="A prefix of line-alig
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with every rate as a fraction.")]
 SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentences that are too long.")]
-Precision = Annotated[Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU. int8 is fastest.")
+]
+MODEL_HELP = "multilingual, multilingual-small, or an ensemble folder."
+Cuts = Annotated[Literal["mcc", "review"], Option(help="mcc: the best scores. review: few marks on correct text.")]
 Raw = Annotated[bool, Option("--raw", help="The text is not tokenised.", rich_help_panel=_READING)]
 Pair = Annotated[
     str | None, Option(help="The languages, such as en-de, of rows that name none.", rich_help_panel=_READING)
 ]
+PostEdited = Annotated[
+    str | None, Option(metavar="FILE", help="The same job after post-editing.", rich_help_panel=_READING)
+]
+MovedPredictors = Annotated[list[str] | None, Option("--predictor", help="Where a local predictor has moved to.")]
 Encoding = Annotated[str, Option(help="The text files' encoding.", rich_help_panel=_READING)]
 Columns = Annotated[list[str] | None, Option(help="Name columns: src=English,mt=German.", rich_help_panel=_READING)]
 TsvQuotes = Annotated[
@@ -45,15 +53,19 @@ def sentence_task(name: str | None) -> str | None:
 def read_options(pair: str | None, **others: Any) -> "ReadOptions":
     from qe_ray.data.split import ReadOptions
     from qe_ray.formats.cells import checked_pair
+    from qe_ray.text.languages import parse_language, parse_pair
 
+    # A lone language is the source's, for a file that gives the target's.
+    if pair and not parse_pair(pair) and (language := parse_language(pair)):
+        return ReadOptions(source_language=language, **others)
     return ReadOptions(pair=checked_pair(pair, "--pair"), **others)
 
 
 def reading(context: typer.Context, pair: str | None) -> "ReadOptions":
-    """From the command's own --raw, --encoding, --columns and --tsv-quotes."""
+    """From the command's own options for reading files."""
     from qe_ray.formats.columns import parse_mapping
 
-    given = {name: context.params[name] for name in ("raw", "encoding", "tsv_quotes")}
+    given = {n: context.params[n] for n in ("raw", "encoding", "tsv_quotes", "post_edited") if n in context.params}
     return read_options(pair, columns=parse_mapping(context.params["columns"] or []), **given)
 
 

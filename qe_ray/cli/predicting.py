@@ -11,11 +11,14 @@ from qe_ray.cli.printing import print_marked, print_paths
 
 def predict(
     context: typer.Context,
-    ensemble: Annotated[str, Argument(help="An ensemble folder, such as runs/en-de/ensemble.")],
+    ensemble: Annotated[str, Argument(help=options.MODEL_HELP)],
     split: options.SplitName,
     out: Annotated[str, Option(metavar="FILE", help="A .parquet, .jsonl or .csv file.")],
     show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
-    predictor: Annotated[list[str] | None, Option(help="Where a local predictor has moved to.")] = None,
+    checks: Annotated[bool, Option("--checks", help="Add the exact checks' flags, and risk.")] = False,
+    cuts: options.Cuts = "mcc",
+    paragraphs: Annotated[bool, Option("--paragraphs", help="Score each row sentence by sentence.")] = False,
+    predictor: options.MovedPredictors = None,
     precision: options.Precision = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
     skip_invalid: options.SkipInvalid = False,
@@ -30,16 +33,17 @@ def predict(
     address: options.Address = None,
     job_server: options.JobServer = None,
 ) -> None:
-    """Tag words and gaps, and score sentences, with a stored ensemble."""
+    """Tag words and gaps, and score sentences, as a Ray batch job."""
     from qe_ray.cluster import session
     from qe_ray.cluster.batch import Pool, Spool
     from qe_ray.data.dataset import open_splits
+    from qe_ray.ensemble.builtin import model_folder
     from qe_ray.ensemble.store import read_manifest
     from qe_ray.formats.columns import LABEL_FIELDS
     from qe_ray.formats.predictions import check_destination, read_predictions
     from qe_ray.storage import Location
 
-    folder, file = Location.of(ensemble), Location.of(out)
+    folder, file = model_folder(ensemble), Location.of(out)
     manifest = read_manifest(folder)
     splits = open_splits(split, options.reading(context, pair), default_pair=manifest.default_pair)
     for one in splits:
@@ -53,10 +57,11 @@ def predict(
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
     from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
-    from qe_ray.ensemble.prediction import Ensemble
+    from qe_ray.ensemble.prediction import Asked, Ensemble
 
+    asked = Asked(cuts=cuts, checks=checks, paragraphs=paragraphs)
     with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
-        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), splits, spool)
+        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), splits, spool, asked)
         for one in splits:
             work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
         with session.connect(address):

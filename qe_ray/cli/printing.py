@@ -73,8 +73,11 @@ def print_selection(summary: dict[str, Any], as_json: bool) -> None:
     print(FLATTERY)
 
 
-def print_marked(console: "Console", row: "Prediction") -> None:
-    """The MT with its errors in red or, without colour, in brackets. A caret marks an omission."""
+def print_marked(console: "Console", row: "Prediction", name: str = "") -> None:
+    """The MT with its errors in red or, without colour, in brackets. A caret marks an omission.
+
+    With a `name`, the row is one of a review, and shows its risk.
+    """
     from rich.text import Text
 
     if row.error:
@@ -87,6 +90,11 @@ def print_marked(console: "Console", row: "Prediction") -> None:
         marks += [] if coloured else [(span.start, 2, "["), (span.end, 0, "]")]
     for offset, _, mark in sorted(marks, reverse=True):
         text = Text.assemble(text[:offset], (mark, "bold red"), text[offset:])
+    if name:
+        console.print(Text(harmless(name), "bold"), soft_wrap=True)
     console.print(Text(f"      {harmless(row.src)}", "dim"), soft_wrap=True)
-    score = next((value for task in SENTENCE_TASKS if (value := getattr(row, task)) is not None), None)
+    scores = ["risk"] * bool(name or row.flags is not None) + list(SENTENCE_TASKS)
+    score = next((value for task in scores if (value := getattr(row, task)) is not None), None)
     console.print(Text.assemble("  -   " if score is None else f"{score:<5.2f} ", text), soft_wrap=True)
+    for flag in row.flags or []:
+        console.print(Text(harmless(f"      {flag.kind}: {flag.message}"), "red"), soft_wrap=True)

@@ -27,6 +27,7 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         overrides: options.Overrides = None,
         skip_invalid: options.SkipInvalid = False,
         as_json: options.Json = False,
+        post_edited: options.PostEdited = None,
         raw: options.Raw = False,
         encoding: options.Encoding = "utf-8",
         columns: options.Columns = None,
@@ -38,6 +39,7 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
 
         from qe_ray.cluster.resources import check_before_start
         from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
+        from qe_ray.ensemble.builtin import model_folder
         from qe_ray.runs import lease
         from qe_ray.runs.records import Run
         from qe_ray.runs.resuming import space_for
@@ -56,10 +58,11 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
             # Bad files are named here, not in a log far away.
             for split in itertools.chain(*find_dataset(data, reading, loaded.run.listed_pairs).values()):
                 deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
-            job, init = Job(), loaded.run.init and str(Location.of(loaded.run.init))
+            job, init = Job(), loaded.run.init and str(model_folder(loaded.run.init))
             space = job.attach_text("space.yaml", yaml.safe_dump(loaded.dotted() | {"init": init}, sort_keys=False))
             data = data if data == SAMPLE_NAME else job.attach(Location.of(data))
-            options.submit_job(context, job, [space], {"data": data, "out": run.folder, "overrides": None})
+            changed = {"data": data, "post_edited": post_edited and job.attach(Location.of(post_edited))}
+            options.submit_job(context, job, [space], changed | {"out": run.folder, "overrides": None})
             return
         check_before_start(address, resources.cpus, resources.gpus, "resources.cpus and resources.gpus")
         from qe_ray.cluster.pipeline import execute
@@ -67,7 +70,7 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         from qe_ray.runs.preparation import prepare
 
         begins_from = loaded.run.init if not run.manifest_file.is_file() else None
-        origin = origin_of(Location.of(begins_from)) if begins_from else None
+        origin = origin_of(model_folder(begins_from)) if begins_from else None
         prepared = prepare(loaded, data, reading, run, skip_invalid, origin)
         try:
             selected = execute(prepared, address, whole_job=name == "run")

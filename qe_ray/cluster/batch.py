@@ -36,11 +36,10 @@ class Pool:
     cpus: int | None = None
     gpus: float | None = None
 
-    def check(self) -> None:
+    def check(self, asker: str = "--actors, --cpus-per-actor and --gpus-per-actor") -> None:
         if self.gpus and self.gpus > 1:
             raise InputError(f"--gpus-per-actor {self.gpus:g}: an actor uses one GPU at most; ask for more --actors")
         actors = self.actors or 1
-        asker = "--actors, --cpus-per-actor and --gpus-per-actor"
         check_before_start(self.address, actors * (self.cpus or 1), self.gpus and actors * self.gpus, asker)
 
     def capacity(self) -> Capacity:

@@ -14,7 +14,7 @@ from qe_ray.data.labelling import chunks, split_like
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
 from qe_ray.ensemble.drift import Drift
-from qe_ray.ensemble.prediction import Ensemble
+from qe_ray.ensemble.prediction import Asked, Ensemble
 from qe_ray.ensemble.store import MANIFEST, Manifest
 from qe_ray.errors import InputError
 from qe_ray.formats.cells import PAIR_FIELDS
@@ -26,11 +26,11 @@ Row = tuple[Segment, dict[str, Any]]
 log = logging.getLogger(__name__)
 
 
-def _start(folder: Location, manifest: Manifest, precision: str, schema: pa.Schema) -> Work:
+def _start(folder: Location, manifest: Manifest, precision: str, schema: pa.Schema, asked: Asked) -> Work:
     ensemble = Ensemble(folder, manifest, precision)
 
     def work(numbered: list[tuple[int, list[Segment]]]) -> list[tuple[pa.Table, Drift]]:
-        predictions, drift = ensemble.predict([segment for _, segments in numbered for segment in segments])
+        predictions, drift = ensemble.predict([segment for _, segments in numbered for segment in segments], asked)
         parts = zip(numbered, split_like(predictions, [segments for _, segments in numbered]), strict=True)
         return [(as_table(own, first, schema), Drift() if at else drift) for at, ((first, _), own) in enumerate(parts)]
 
@@ -40,7 +40,8 @@ def _start(folder: Location, manifest: Manifest, precision: str, schema: pa.Sche
 class PredictJob:
     """`load` checks the input of each split, and needs no Ray; `run` does."""
 
-    def __init__(self, ensemble: Ensemble, splits: Sequence[Split], spool: Spool) -> None:
+    def __init__(self, ensemble: Ensemble, splits: Sequence[Split], spool: Spool, asked: Asked | None = None) -> None:
+        self._asked = asked or Asked()
         self._ensemble, self._manifest, self._splits, self._spool = ensemble, ensemble.manifest, splits, spool
         self._others = list(dict.fromkeys(name for split in splits for name in split.other_columns))
         # A model of several pairs always says each row's, in a column that takes the place of the input's own.
@@ -64,7 +65,7 @@ class PredictJob:
                 if not segment.pair:
                     cure = "this model knows several pairs; add an lp column, or pass --pair"
                     raise InputError(f"{split.where(segment.line)}: has no pair, and {cure}")
-                limits.mark(segment, split.where_too_long(segment), skip_invalid)
+                self._ensemble.mark(limits, segment, split.where_too_long(segment), skip_invalid, self._asked)
                 self._pairs.add(segment.pair)
             others = [{name: row.get(name) for name in self._others} for _, row in chunk]
             self._carried.observe(others)
@@ -77,17 +78,18 @@ class PredictJob:
         first, manifest = self._splits[0], self._manifest
         carried_along = len(self._splits) == 1 and first.table is not None
         with_pair = self._own_pair_column or (len(self._pairs) > 1 and not carried_along)
-        schema = schema_for(manifest.weights, with_pair)
+        schema = schema_for(manifest.weights, with_pair, self._asked.checks)
+        about = manifest.about | ({"checks": True} if self._asked.checks else {})
         if with_pair:
-            return schema, manifest.about | {"pair_columns": {"lp": "lp"}}
+            return schema, about | {"pair_columns": {"lp": "lp"}}
         titles = self._carried.titles(schema.names)
         columns = {name: titles[column] for name, column in first.columns.items() if name in PAIR_FIELDS}
         pair = next(iter(self._pairs)) if len(self._pairs) == 1 else first.options.pair
-        return schema, manifest.about | {"pair": pair, "pair_columns": columns}
+        return schema, about | {"pair": pair, "pair_columns": columns}
 
     def run(self, out: Location, pool: Pool, precision: str) -> None:
         folder, manifest, (schema, about) = self._ensemble.folder, self._manifest, self._layout()
-        start, total = partial(_start, folder, manifest, precision, schema), Drift()
+        start, total = partial(_start, folder, manifest, precision, schema, self._asked), Drift()
         needs = Needs([folder / MANIFEST], [source.name for source in manifest.models.values()])
 
         def tables() -> Iterator[pa.Table]:

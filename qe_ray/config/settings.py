@@ -78,6 +78,8 @@ class Context:
     width: Annotated[int, "0 or a multiple of 4", lambda n: n >= 0 and n % 4 == 0] = 0
     dropout: Fraction = 0.1
     state_dropout: Fraction = 0.2
+    contrast: bool = False
+    peaks: bool = False
 
 
 _TaskWeights: Any = make_dataclass(
@@ -117,6 +119,7 @@ class TrialSettings:
 
     predictor: Name
     input: Input = "peaqe"
+    running_text: bool = False
     layer: Layer = -1
     pooling: Literal["first", "mean"] = "first"
     hter_pooling: Literal["first", "mean"] = "first"
@@ -151,6 +154,13 @@ class Selection:
     size: Count = 5
     method: Literal["top", "greedy"] = "top"
     rescale: bool = False
+    precision: Precision = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augment:
+    post_edits: Annotated[float, "a share from 0 to 1", lambda x: 0 <= x <= 1] = 0.0
+    faults: Annotated[float, "a number from 0 to 100", lambda x: 0 <= x <= 100] = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +179,7 @@ class RunSettings:
     aligner: Name | None = None
     init: Annotated[str, "an ensemble folder", bool] | None = None
     count_edits: bool = True
+    augment: Augment = field(default_factory=Augment)
     search: Search = field(default_factory=Search)
     ensemble: Selection = field(default_factory=Selection)
     resources: Resources = field(default_factory=Resources)

@@ -14,11 +14,20 @@ RANGES = ("choice", *INTERVALS)
 # Settings that go together, such as a predictor with its input: each trial takes one group from this list.
 VARIANTS = "variants"
 # Keys that decide which predictors, inputs and post-edits a trial needs.
-_STRUCTURAL = (VARIANTS, "predictor", "input", "layer", "evidence.", "train.post_edit", "adapters.sites")
+_STRUCTURAL = (
+    VARIANTS,
+    "predictor",
+    "input",
+    "running_text",
+    "layer",
+    "evidence.",
+    "train.post_edit",
+    "adapters.sites",
+)
 # Keys that decide the shape and meaning of a trial's weights, which it takes from the member that it starts as.
 _INHERITED = (
-    *("predictor", "input", "layer", "pooling", "hter_pooling", "fine_tune"),
-    *("adapters.sites", "adapters.neck", "evidence.", "context.width"),
+    *("predictor", "input", "running_text", "layer", "pooling", "hter_pooling", "fine_tune"),
+    *("adapters.sites", "adapters.neck", "evidence.", "context.width", "context.contrast", "context.peaks"),
 )
 
 

@@ -20,7 +20,7 @@ _READ_ROWS = 512
 _WORDS = pa.list_(pa.string())
 _LABELS = dict.fromkeys([*TAG_TASKS, EOS_TAGS], pa.list_(pa.bool_())) | dict.fromkeys(SENTENCE_TASKS, pa.float64())
 _SCHEMA = pa.schema(
-    {"line": pa.int64(), "pseudo_pes": pa.list_(_WORDS), "labels": pa.struct(_LABELS)}
+    {"line": pa.int64(), "raw": pa.bool_(), "pseudo_pes": pa.list_(_WORDS), "labels": pa.struct(_LABELS)}
     | dict.fromkeys(["src", "mt", "pair", "error"], pa.string())
     | dict.fromkeys(["src_tokens", "mt_tokens", "post_edit"], _WORDS)
 )
@@ -63,7 +63,8 @@ class Corpus:
         found = []
         stop = min(stop, len(self))
         for number in range(self._starts.searchsorted(start, "right") - 1, self._starts.searchsorted(stop)):
-            first, batch = max(start, self._starts[number]), self._shards[number].batch.select(_FIELDS)
+            first, batch = max(start, self._starts[number]), self._shards[number].batch
+            batch = batch.select([name for name in _FIELDS if name in batch.schema.names])
             for row in batch.slice(first - self._starts[number], stop - first).to_pylist():
                 row["labels"] = {task: label for task, label in row["labels"].items() if label is not None}
                 found.append(Segment(**row))

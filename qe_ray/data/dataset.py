@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from qe_ray.data.segment import Segment
-from qe_ray.data.split import ReadOptions, Split
+from qe_ray.data.split import ReadOptions, Split, is_table
 from qe_ray.errors import InputError
-from qe_ray.formats.tables import SUFFIXES
+from qe_ray.formats import tables
+from qe_ray.formats.opening import SUFFIXES
 from qe_ray.storage import Location
 from qe_ray.text.languages import parse_pair
 
@@ -22,10 +23,15 @@ log = logging.getLogger(__name__)
 
 
 def _find_splits(folder: Location) -> dict[str, Location]:
+    """Spreadsheets and job files count only where nothing else does, since notes often lie beside the data."""
+    return _splits_in(folder, tables.SUFFIXES) or _splits_in(folder, SUFFIXES)
+
+
+def _splits_in(folder: Location, suffixes: Collection[str]) -> dict[str, Location]:
     found: dict[str, Location] = {}
     for file in (folder / name for name in folder.names()):
         name = file.name.rpartition(".")[0]
-        if file.suffix in (".src", *SUFFIXES) and (name in ("train", "dev") or name.startswith("test")):
+        if file.suffix in (".src", *suffixes) and (name in ("train", "dev") or name.startswith("test")):
             if name in found:
                 raise InputError(f"{file}: the {name} split is also in {found[name]}; keep one")
             found[name] = folder / name if file.suffix == ".src" else file
@@ -48,7 +54,7 @@ def _splits_by_pair(folder: Location) -> dict[str, dict[str, Location]]:
 def open_splits(where: str, options: ReadOptions, default_pair: str | None = None) -> list[Split]:
     """One split or, for DATA/dev where DATA has a folder a pair, the dev split of each. `options.pair` picks one."""
     location = Location.of(where)
-    plain = location.suffix in SUFFIXES or (location + ".src").is_file()
+    plain = is_table(location) or location.is_file() or (location + ".src").is_file()
     by_pair = {} if plain else _splits_by_pair(location if location.is_dir() else location.parent)
     name = location.name
     if by_pair and location.is_dir():
@@ -68,7 +74,9 @@ def open_splits(where: str, options: ReadOptions, default_pair: str | None = Non
 def find_dataset(where: str, options: ReadOptions, pairs: Collection[str] | None) -> dict[str, list[Split]]:
     """By name, the split of each pair's folder. No `pairs` means all that are there."""
     data = Location.of(SAMPLE if where == SAMPLE_NAME else where)
-    if not data.is_dir() and data.suffix not in SUFFIXES and not (data + ".src").is_file():
+    if data.is_dir() and options.post_edited:
+        raise InputError(f"--post-edited goes with one file as --data, and {data} is a folder")
+    if not data.is_dir() and not is_table(data) and not (data + ".src").is_file():
         raise InputError(
             f"{data}: neither a folder of splits, nor a split's prefix, nor a table ({', '.join(SUFFIXES)})"
         )

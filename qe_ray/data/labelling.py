@@ -19,6 +19,7 @@ from qe_ray.metrics.labels import label, source_tags, word_tags
 from qe_ray.metrics.layouts import interleaved
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS_TAGS, HTER, SENTENCE_TASKS
+from qe_ray.text.words import on_one_line
 
 Item = TypeVar("Item")
 Words = Sequence[str]
@@ -135,7 +136,7 @@ def write_labels(split: Split, out: Location, alignments: Location | None, align
     files: dict[str, list[str]] = {}
     for segment in labelled(split, edited):
         for ending, line in _lines(split, segment, with_text=not in_place).items():
-            files.setdefault(ending, []).append(" ".join(line) + "\n")
+            files.setdefault(ending, []).append(on_one_line(line) + "\n")
     if edited[0].links is None:
         del files["source_tags"]
         if (earlier := out + ".source_tags").is_file() and not in_place:

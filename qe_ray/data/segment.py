@@ -31,6 +31,8 @@ class Segment:
     links: list[tuple[int, int]] | None = None
     # Why this segment cannot be scored.
     error: str | None = None
+    # Whether we cut its tokens, so that its markup is whole.
+    raw: bool = False
 
 
 def gold_labels(segments: Sequence[Segment], tasks: Collection[str] | None = None) -> dict[str, list[Any]]:
@@ -116,6 +118,7 @@ def parse_segment(
         texts = {name: without_eos(text) for name, text in texts.items()}
 
     marked_end = texts["mt"] != segment.mt
+    segment.raw = raw and not (marked_end or as_format_1)
 
     def words(name: str, language: str) -> list[str]:
         # An MT that ends in the marker is tokenised already, even where its source is not.

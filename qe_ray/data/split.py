@@ -4,15 +4,17 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from qe_ray.data.segment import Segment, parse_segment, without_eos
 from qe_ray.errors import InputError
-from qe_ray.formats import columns
+from qe_ray.formats import columns, tables
 from qe_ray.formats.cells import PAIR_FIELDS, CellError, is_blank
 from qe_ray.formats.lines import DEFAULT_ENCODING, read_aligned
-from qe_ray.formats.tables import SUFFIXES, Table, open_table
+from qe_ray.formats.opening import SUFFIXES, open_rows
+from qe_ray.formats.tables import Table
+from qe_ray.formats.versions import with_post_edits
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
 from qe_ray.text.words import looks_untokenised
@@ -29,6 +31,10 @@ log = logging.getLogger(__name__)
 class ReadOptions:
     # For the rows that name none.
     pair: str | None = None
+    # For a table that gives only each row's target language.
+    source_language: str = ""
+    # A later version of the file, whose translations are the post-edits.
+    post_edited: str | None = None
     raw: bool = False
     encoding: str = DEFAULT_ENCODING
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -45,6 +51,11 @@ def warn_if_untokenised(sample: Sequence[Mapping[str, Any]], where: object, opti
         log.warning(f"{where}: the text looks untokenised (punctuation is attached to words); pass {option}")
 
 
+def is_table(location: Location) -> bool:
+    """data.txt may be the prefix of data.txt.src."""
+    return location.suffix in tables.SUFFIXES or (location.suffix in SUFFIXES and not (location + ".src").is_file())
+
+
 class Split:
     def __init__(self, where: str | Location, options: ReadOptions, needs: Collection[str] = ("src", "mt")) -> None:
         self.location, self.options = Location.of(where), options
@@ -52,33 +63,46 @@ class Split:
         # For each field, its file or its column.
         self.files: dict[str, Location] = {}
         self.columns: dict[str, str] = {}
-        if self.location.suffix in SUFFIXES:
+        if is_table(self.location):
             self._open_table(needs)
         else:
             self._find_files(needs)
 
     def _open_table(self, needs: Collection[str]) -> None:
         options = self.options
-        self.table = open_table(
-            self.location,
-            options.encoding,
-            options.tsv_quotes,
-            lambda row: len(columns.candidates(row, options.columns)),
+        self.table = open_rows(
+            self.location, options.pair, options.source_language, options.encoding, options.tsv_quotes, options.columns
         )
+        mapping = {} if self.table.resolved else options.columns
         top = itertools.islice((row for _, row in self.table.rows()), SAMPLE_ROWS)
-        strangers = columns.misleading(self.table.header, options.columns, lambda: list(top), self.location)
+        strangers = columns.misleading(self.table.header, mapping, lambda: list(top), self.location)
         header = [column for column in self.table.header if column not in strangers]
-        self.columns = columns.resolve(header, options.columns, str(self.location))
+        self.columns = columns.resolve(header, mapping, str(self.location))
+        if options.post_edited and {"src", "mt"} <= self.columns.keys():
+            later = Split(options.post_edited, replace(options, post_edited=None))
+            if later.table is None:
+                raise InputError(f"--post-edited {later.location}: must be a job file or a table")
+            self.table = with_post_edits(self.table, self.columns, later.table, later.columns, later.location)
+            self.columns["pe"] = "pe"
         for name in (name for name in needs if name not in self.columns):
             raise InputError(
                 f"{self.location}: no {name} column among {self.table.header}; name it with --columns {name}=COLUMN"
             )
         taken = ", ".join(f"{column!r} as {name}" for name, column in self.columns.items())
-        log.info(f"{self.location.name}: reading column {taken}")
+        if not (self.table.annotated or self.table.resolved):
+            log.info(f"{self.location.name}: reading column {taken}")
 
     def _find_files(self, needs: Collection[str]) -> None:
         stem = f"{self.location.name}."
         endings = [name.removeprefix(stem) for name in self.location.parent.names() if name.startswith(stem)]
+        if self.location.is_file() and "src" not in endings and self.location.suffix not in (".src", ".mt"):
+            raise InputError(
+                f"{self.location}: {self.location.suffix or 'a file without an ending'} is an unknown format. "
+                f"qe-ray reads {', '.join(SUFFIXES)}, and line-aligned files by their prefix "
+                "(data/dev for data/dev.src and data/dev.mt)"
+            )
+        if self.options.post_edited:
+            raise InputError(f"--post-edited is for job files and tables; put the post-edits in {self.location}.pe")
         wanted = dict(_ENDINGS)
         if {"tags", "tok.src", "tok.mt"} <= set(endings):
             log.info(f"{self.location}: reading the text from .tok.src and .tok.mt, to which the tags refer")
@@ -117,7 +141,7 @@ class Split:
     def where(self, line: int, name: str = "mt") -> str:
         if self.table is None:
             return f"{self.files.get(name) or self.files['src']}, line {line}"
-        return f"{self.location}, {'row' if self.location.suffix == '.parquet' else 'line'} {line}"
+        return f"{self.location}, {self.table.place} {line}"
 
     def _cells(self, names: Collection[str]) -> Cells:
         if self.table is None:
@@ -147,12 +171,18 @@ class Split:
 
     def rows(self, without: Collection[str] = ()) -> Iterator[tuple[Segment, dict[str, Any]]]:
         """Each segment with its table row. Fields named in `without` are neither read nor checked."""
-        options, raw = self.options, self.options.raw and not self.tokenised_twin
+        options = self.options
+        # Tags refer to the words between spaces.
+        implied = bool(self.table and self.table.raw) and not {"tags", "source_tags"} & set(self.fields)
+        raw = (options.raw or implied) and not self.tokenised_twin
         skipped = {*without, *(PAIR_FIELDS if options.as_format_1 else ())}
         stream = self._cells([name for name in self.fields if name not in skipped])
         sample = list(itertools.islice(stream, SAMPLE_ROWS))
         if not sample:
-            raise InputError(f"{self.location}: holds no sentences")
+            others = self.table.left_alone.items() if self.table else ()
+            raise InputError(
+                "; ".join([f"{self.location}: holds no sentences", *(f"{n:,} {why}" for why, n in others)])
+            )
         if not raw:
             warn_if_untokenised([cells for _, cells, _ in sample], self.location, "--raw")
         # On a line of its own, a blank post-edit says that the post-editor deleted everything.

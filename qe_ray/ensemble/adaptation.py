@@ -20,6 +20,7 @@ from qe_ray.errors import InputError
 from qe_ray.formats.columns import LABEL_FIELDS, OPTIONAL_LABELS
 from qe_ray.formats.results import labels_of
 from qe_ray.metrics.scores import Tally
+from qe_ray.metrics.thresholds import ENOUGH_FOR_A_PAIR
 from qe_ray.runs.derived import ThisProcess
 from qe_ray.runs.preparation import Prepared, prepare
 from qe_ray.runs.records import Run
@@ -71,7 +72,7 @@ def _old_members(run: Run, manifest: Manifest) -> list[Candidate]:
 
 def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs: bool) -> Decisions:
     """The new cuts and lines, and the old ones for all that the user's rows say nothing about."""
-    merged: dict[str, Any] = {"worst": old.worst | new.worst}
+    merged: dict[str, Any] = {name: getattr(old, name) | getattr(new, name) for name in ("worst", "review_thresholds")}
     for name in ("thresholds", "calibration"):
         pooled, by_pair = (getattr(new, field) for field in (name, f"{name}_by_pair"))
         old_pooled, old_by_pair = (getattr(old, field) for field in (name, f"{name}_by_pair"))
@@ -83,6 +84,14 @@ def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs:
             pair: old_by_pair.get(pair, {}) | pooled | by_pair.get(pair, {}) for pair in pairs
         }
     return Decisions(**merged)
+
+
+def _fitted(bench: Bench, members: list[Candidate], weights: dict[str, list[float]], more: list[Segment]) -> Decisions:
+    """Cuts and lines from dev and `more` rows."""
+    outputs, rows = average([member.on_dev for member in members], weights), [*bench.dev, *more]
+    if more:
+        outputs = {task: [*outputs[task], *own] for task, own in average(bench.outputs(members, more), weights).items()}
+    return fit_decisions(outputs, gold_labels(rows), pairs_of(rows), bench.metric, rescale=True)
 
 
 def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -> bool:
@@ -97,17 +106,18 @@ def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -
     old_weights = {task: old.weights[task] for task in equal(untrained) if task in old.weights}
     old_outputs, weights = average([c.on_dev for c in untrained], old_weights), equal(trained)
     outputs = average([candidate.on_dev for candidate in trained], weights)
+    train = (segment for segment in run.corpus("train") if segment.pseudo_pes or not old.reads_post_edit)
     if after.scores(outputs)["score"] < before.scores(old_outputs)["score"] + _LEAST_GAIN:
         # The old members have seen none of the user's rows, so the training rows serve too.
-        train = [segment for segment in run.corpus("train") if segment.pseudo_pes or not old.reads_post_edit]
-        rows = [*before.dev, *train]
-        seen = average(before.outputs(untrained, rows), old_weights)
-        fitted = fit_decisions(seen, gold_labels(rows), pairs_of(rows), before.metric, rescale=True)
+        fitted = _fitted(before, untrained, old_weights, list(train))
         before.store(
             run.ensemble, untrained, old_weights, _over(fitted, old, pairs, True), sorted({*old.pairs, *pairs})
         )
         return False
-    fitted = fit_decisions(outputs, after.gold, after.pairs, after.metric, rescale=True)
+    # Training rows flatter the new members a little, but cuts from a small dev alone are further off. Counted edits
+    # would give a training row's labels away.
+    too_small = len(after.dev) < ENOUGH_FOR_A_PAIR and not run.space.run.count_edits
+    fitted = _fitted(after, trained, weights, list(train) if too_small else [])
     # Training moves what all heads read, so the old members go on answering the tasks that it had no labels for.
     kept = {task: shares for task, shares in old_weights.items() if task not in weights}
     spare = [0.0] * len(untrained) if kept else []

@@ -9,6 +9,7 @@ import numpy as np
 from qe_ray.data.segment import Segment
 from qe_ray.ensemble.calibration import Decisions
 from qe_ray.ensemble.combination import average
+from qe_ray.ensemble.risk import risk_of
 from qe_ray.estimator.inference import Outputs
 from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
@@ -51,8 +52,8 @@ def unscored(segment: Segment) -> dict[str, Any]:
     return text | {"lp": segment.pair}
 
 
-def _tag_columns(decisions: Decisions, task: str, segment: Segment, logits: Array) -> dict[str, Any]:
-    bad = (logits > decisions.threshold(task, segment.pair)).tolist()
+def _tag_columns(decisions: Decisions, task: str, segment: Segment, logits: Array, cuts: str) -> dict[str, Any]:
+    bad = (logits > decisions.threshold(task, segment.pair, cuts)).tolist()
     probabilities = decisions.calibrated(task, segment.pair, logits).tolist()
     if not segment.mt_tokens:
         bad, probabilities = [True] * len(bad), [1.0] * len(bad)
@@ -80,14 +81,15 @@ def predictions_from(
     weights: Mapping[str, Sequence[float]],
     segments: Sequence[Segment],
     members: Sequence[Outputs],
+    cuts: str = "mcc",
 ) -> list[Prediction]:
     rows = list(map(unscored, segments))
     for task, logits in average(members, {task: weights[task] for task in TAG_TASKS if task in weights}).items():
         for row, segment, own in zip(rows, segments, logits, strict=True):
-            row |= _tag_columns(decisions, task, segment, own)
+            row |= _tag_columns(decisions, task, segment, own, cuts)
     for task in (task for task in SENTENCE_TASKS if task in weights):
         heard = np.flatnonzero(weights[task]).tolist()
         outputs, shares = np.array([members[at][task] for at in heard]).T, np.array(weights[task])[heard]
         for row, segment, each in zip(rows, segments, outputs, strict=True):
             row |= _score_columns(decisions, task, segment, each, shares)
-    return [Prediction(**row) for row in rows]
+    return [Prediction(**row, risk=risk_of(row)) for row in rows]

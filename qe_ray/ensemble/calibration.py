@@ -1,5 +1,6 @@
 """What turns the members' mean into answers: cuts for tags, and lines for probabilities and scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +15,11 @@ from qe_ray.tasks import SENTENCE_TASKS, is_logit
 _LEAST_SLOPE = 1e-3
 Line = list[float]
 IDENTITY = [1.0, 0.0]
+CUTS = ("mcc", "review")
+# Review cuts mark something in this share of dev's error-free sentences.
+_FALSE_ALARMS = {"words": 0.1, "gaps": 0.03, "source": 0.1}
+# With fewer such sentences, they mark what is this likely to be BAD.
+_ENOUGH_ERROR_FREE, _LIKELY = 30, 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,13 +33,20 @@ class Decisions:
     calibration_by_pair: dict[str, dict[str, Line]] = field(default_factory=dict)
     # For an empty MT, where a task's range has no end: its worst label on dev.
     worst: dict[str, float] = field(default_factory=dict)
+    review_thresholds: dict[str, float] = field(default_factory=dict)
 
-    def threshold(self, task: str, pair: str | None) -> float:
-        return self.thresholds_by_pair.get(pair or "", {}).get(task, self.thresholds[task])
+    def _line(self, task: str, pair: str | None) -> Line:
+        return self.calibration_by_pair.get(pair or "", {}).get(task) or self.calibration.get(task, IDENTITY)
+
+    def threshold(self, task: str, pair: str | None, cuts: str = "mcc") -> float:
+        best = self.thresholds_by_pair.get(pair or "", {}).get(task, self.thresholds[task])
+        if cuts == "mcc":
+            return best
+        slope, intercept = self._line(task, pair)
+        return max(best, self.review_thresholds.get(task, (math.log(_LIKELY / (1 - _LIKELY)) - intercept) / slope))
 
     def calibrated(self, task: str, pair: str | None, outputs: Array) -> Array:
-        own = self.calibration_by_pair.get(pair or "", {})
-        slope, intercept = own.get(task) or self.calibration.get(task, IDENTITY)
+        slope, intercept = self._line(task, pair)
         values = slope * outputs + intercept
         if is_logit(task):
             return sigmoid(values)
@@ -61,6 +74,19 @@ def least_squares_line(scores: Array, labels: Array) -> Line:
     return [slope, float(labels.mean() - slope * scores.mean())]
 
 
+def review_cuts(logits: Labels, gold: Labels) -> dict[str, float]:
+    known = unfolded_labels(gold)
+    rows = zip(*(known[task] for task in ("words", "gaps") if task in known), strict=True)
+    error_free = [at for at, tags in enumerate(rows) if tags[0] and not any(any(own or ()) for own in tags)]
+    if len(error_free) < _ENOUGH_ERROR_FREE:
+        return {}
+    return {
+        task: float(np.quantile([max(logits[task][at], default=0.0) for at in error_free], 1 - share))
+        for task, share in _FALSE_ALARMS.items()
+        if task in logits
+    }
+
+
 def fit_decisions(averaged: Labels, gold: Labels, pairs: Sequence[str | None], metric: str, rescale: bool) -> Decisions:
     """Sentence scores stay the members' plain mean, unless `rescale`."""
 
@@ -84,4 +110,5 @@ def fit_decisions(averaged: Labels, gold: Labels, pairs: Sequence[str | None], m
         thresholds_by_pair=thresholds_by_pair,
         calibration_by_pair=calibration_by_pair,
         worst=worst,
+        review_thresholds=review_cuts(averaged, gold),
     )

@@ -17,6 +17,7 @@ from qe_ray.estimator.trial import with_tasks
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.post_edits import pseudo_pe_distance
+from qe_ray.features.stored import StoredFeatures
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.hardware import Compute
 from qe_ray.metrics.scores import Tally
@@ -49,15 +50,18 @@ class Bench:
     They run as `predict` would run them; training's own outputs may be of a lower precision.
     """
 
-    def __init__(self, run: Run, rates_file: Location | None) -> None:
+    def __init__(self, run: Run, rates_file: Location | None, precision: str = "auto") -> None:
         self.run, self.metric, self.dev = run, run.space.run.search.metric, run.segments("dev")
         self.gold, self.pairs = gold_labels(self.dev, run.manifest.tasks), pairs_of(self.dev)
-        self._models, self._rates_file = run.models(Compute.here()), rates_file
+        self._models, self._rates_file = run.models(Compute.here(precision)), rates_file
         self._rates = EditRates(rates_file.read_json()) if rates_file else None
+        # A precision is asked for to match training's, whose trunks then serve.
+        self._cached_dev = StoredFeatures(run.corpus("dev"), training=False) if precision != "auto" else None
 
     def outputs(self, candidates: Sequence[Candidate], segments: Sequence[Segment]) -> list[Outputs]:
         found: list[Outputs] = []
-        held, features = [], LiveFeatures(segments, self._rates)
+        held = []
+        features = (segments is self.dev and self._cached_dev) or LiveFeatures(segments, self._rates)
         for candidate in candidates:
             held.append(load_member(candidate.settings, candidate.file, self._models))
             candidate.parameters = sum(parameter.numel() for parameter in held[-1].parameters())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from qe_ray.ensemble.store import Manifest
 from qe_ray.features.limits import warn_of_cuts
+from qe_ray.text.languages import languages_of
 
 _DRIFT, _DRIFT_SENTENCES = 0.15, 10
 log = logging.getLogger(__name__)
@@ -28,7 +29,12 @@ class Drift:
         self.cut += other.cut
 
     def warn(self, manifest: Manifest, where: object) -> None:
-        if others := {pair: count for pair, count in sorted(self.pairs.items()) if pair not in manifest.pairs}:
+        if manifest.languages:
+            lacking = {pair: set(languages_of(pair)) - set(manifest.languages) for pair in self.pairs}
+            if rows := sum(self.pairs[pair] for pair in lacking if lacking[pair]):
+                names = ", ".join(sorted(set.union(*lacking.values())))
+                log.warning(f"{where}: {rows:,} rows are in a language that the model lacks ({names}); distrust them")
+        elif others := {pair: count for pair, count in sorted(self.pairs.items()) if pair not in manifest.pairs}:
             counts = ", ".join(f"{pair}: {count:,}" for pair, count in others.items())
             log.warning(
                 f"{where}: {sum(others.values()):,} rows are of a pair that the model was not trained on ({counts}); "

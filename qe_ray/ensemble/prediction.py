@@ -2,27 +2,44 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from qe_ray.config.settings import TrialSettings
+from qe_ray.data.labelling import split_like
 from qe_ray.data.segment import Segment
 from qe_ray.ensemble.answers import predictions_from, unscored, with_empty_mt_rule
+from qe_ray.ensemble.calibration import CUTS
 from qe_ray.ensemble.drift import Drift
+from qe_ray.ensemble.pieces import Pieces
+from qe_ray.ensemble.risk import with_checks
 from qe_ray.ensemble.store import Manifest, checked_file
 from qe_ray.errors import InputError
 from qe_ray.estimator.inference import estimate
 from qe_ray.estimator.model import Estimator
 from qe_ray.estimator.tensors import read_tensors
 from qe_ray.features.edit_rates import EditRates
-from qe_ray.features.limits import Limits
+from qe_ray.features.limits import Limits, refuse_error
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.post_edits import as_pseudo_pe, pseudo_pe_distance, translate_sources
 from qe_ray.formats.results import Prediction
-from qe_ray.hardware import Compute, check_precision
+from qe_ray.hardware import Compute, check_precision, threads_for
 from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.storage import Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What a prediction includes. The defaults are `predict`'s."""
+
+    cuts: str = "mcc"
+    checks: bool = False
+    paragraphs: bool = False
+
+    def __post_init__(self) -> None:
+        if self.cuts not in CUTS:
+            raise InputError(f"cuts must be {' or '.join(CUTS)}, not {self.cuts!r}")
 
 
 def load_member(settings: TrialSettings, file: Location, models: PinnedModels) -> Estimator:
@@ -77,21 +94,38 @@ class Ensemble:
         texts = iter(translate_sources(replace(models, sources=self.translating_manifest().models), name, sources))
         return [s if s.pseudo_pes else replace(s, pseudo_pes=[as_pseudo_pe(next(texts), s)]) for s in segments]
 
-    def _drift(self, segments: Sequence[Segment]) -> Drift:
-        read = [segment for segment in segments if self._reads_post_edit and segment.pseudo_pes]
+    def _drift(self, segments: Sequence[Segment], pieces: Sequence[Segment]) -> Drift:
+        read = [segment for segment in pieces if self._reads_post_edit and segment.pseudo_pes]
         pairs = Counter(segment.pair for segment in segments if segment.pair)
         return Drift(pairs, len(read), sum(map(pseudo_pe_distance, read)), sum(map(self._limits.cuts_pseudo_pe, read)))
 
-    def predict(self, segments: Sequence[Segment]) -> tuple[list[Prediction], Drift]:
-        """A segment that has an error gets a row without scores."""
-        valid: Sequence[Segment] = [segment for segment in segments if not segment.error]
-        predictions = []
-        if valid:
+    def mark(self, limits: Limits, segment: Segment, where: str, skip_invalid: bool, asked: Asked) -> None:
+        """Sets the error of a segment with a piece that is too long, or refuses it."""
+        if not segment.error:
+            problems = map(limits.problem, Pieces(segment, asked.paragraphs, self._fits).to_read)
+            segment.error = next(filter(None, problems), None)
+        refuse_error(segment, where, skip_invalid)
+
+    def _fits(self, segment: Segment) -> bool:
+        return not self._limits.problem(segment)
+
+    def _read(self, segments: Sequence[Segment], cuts: str) -> tuple[list[Prediction], Sequence[Segment]]:
+        """Also gives the segments with their pseudo-PEs."""
+        with threads_for(sum(len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments)):
             with self._loading:
                 members, rates = self._members
-            valid = self._with_pseudo_pes(valid, members[0].models)
-            outputs = estimate(members, LiveFeatures(valid, rates), list(self.manifest.weights))
-            outputs = [with_empty_mt_rule(member, valid) for member in outputs]
-            predictions = predictions_from(self.manifest, self.manifest.weights, valid, outputs)
-        scored = iter(predictions)
-        return [Prediction(**unscored(s)) if s.error else next(scored) for s in segments], self._drift(valid)
+            segments = self._with_pseudo_pes(segments, members[0].models)
+            outputs = estimate(members, LiveFeatures(segments, rates), list(self.manifest.weights))
+        outputs = [with_empty_mt_rule(member, segments) for member in outputs]
+        return predictions_from(self.manifest, self.manifest.weights, segments, outputs, cuts), segments
+
+    def predict(self, segments: Sequence[Segment], asked: Asked | None = None) -> tuple[list[Prediction], Drift]:
+        """A segment that has an error gets a row without scores."""
+        asked, valid = asked or Asked(), [segment for segment in segments if not segment.error]
+        divided = [Pieces(segment, asked.paragraphs, self._fits) for segment in valid]
+        to_read = [pieces.to_read for pieces in divided]
+        found, read = self._read([piece for own in to_read for piece in own], asked.cuts) if any(to_read) else ([], [])
+        whole = zip(divided, split_like(found, to_read), strict=True)
+        scored: Iterator[Prediction] = (p.prediction(own, self.manifest, self.manifest.weights) for p, own in whole)
+        scored = map(with_checks, scored) if asked.checks else scored
+        return [Prediction(**unscored(s)) if s.error else next(scored) for s in segments], self._drift(valid, read)

@@ -76,7 +76,7 @@ def _greedy(candidates: Sequence[Candidate], gold: Labels, size: int) -> tuple[l
 
 def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: Location) -> Selected:
     """Stores an ensemble of these trials, which are ranked."""
-    bench = Bench(run, run.edit_rates_file if run.edit_rates_file.is_file() else None)
+    bench = Bench(run, run.edit_rates_file if run.edit_rates_file.is_file() else None, selection.precision)
     candidates = [Candidate.of(run, record) for record in records]
     bench.try_out(candidates)
     chosen, weights = candidates, equal(candidates)

@@ -44,6 +44,8 @@ class Manifest(Decisions):
     parameters: int
     bytes: int
     dev: dict[str, Any]
+    # Of a model meant for any pair of these, not only for those that it was trained on.
+    languages: list[str] | None = None
 
     @property
     def settings(self) -> list[TrialSettings]:

@@ -99,13 +99,15 @@ class LinearHeads(nn.Module):
 
 
 class _ContextSide(nn.Module):
-    def __init__(self, hidden: int, evidence: int, width: int, outputs: int, dtype: torch.dtype) -> None:
+    def __init__(self, hidden: int, evidence: int, settings: Context, outputs: int, dtype: torch.dtype) -> None:
         super().__init__()
+        width = settings.width
         self.project = Dense.trainable(hidden, width, dtype)
         self.evidence = nn.Sequential(nn.Linear(evidence + _LINK_FEATURES, width), nn.GELU(), nn.Linear(width, width))
         self.compare, self.carry = nn.Linear(2 * width, width), nn.Linear(width, width)
         self.window = Dense.trainable(_WINDOW * width, width, dtype)
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, outputs))
+        self.contrast = Dense.trainable(hidden, width, dtype) if settings.contrast else None
 
     def neighbours(self, x: Tensor, packing: Packing) -> Tensor:
         """A convolution over each sentence's words."""
@@ -130,11 +132,12 @@ class ContextHeads(nn.Module):
         pooled: Sequence[SentenceTask],
     ) -> None:
         super().__init__()
-        self.src = _ContextSide(hidden, evidence["src"], settings.width, 1, dtype)
-        self.mt = _ContextSide(hidden, evidence["mt"], settings.width, 3, dtype)
+        self.src = _ContextSide(hidden, evidence["src"], settings, 1, dtype)
+        self.mt = _ContextSide(hidden, evidence["mt"], settings, 3, dtype)
         self.drop, self.drop_states = Dropout(settings.dropout), Dropout(settings.state_dropout)
         self.log_sharpness = nn.Parameter(torch.tensor(2.7))
-        self.pooled = PooledHeads(pooled, 2 * settings.width, settings.width)
+        self.peaks = settings.peaks
+        self.pooled = PooledHeads(pooled, (4 if settings.peaks else 2) * settings.width, settings.width)
 
     def forward(self, sides: dict[str, Side], similarity: Tensor) -> HeadOutputs:
         """`similarity` is [sentences, MT positions, source words], from about -1 to 1."""
@@ -148,21 +151,27 @@ class ContextHeads(nn.Module):
         def linked(x: dict[str, Tensor], name: str) -> Tensor:
             return packings[name].pack(links[name] @ packings[_OTHER[name]].pad(x[_OTHER[name]]))
 
-        x = {}
+        x, words = {}, {name: side.states for name, side in sides.items()}
         for name, layer in layers.items():
             own, back = links[name].detach(), links[_OTHER[name]].detach().mT
             strength = [2 * similar[name].amax(2).clamp(min=-1), (own * back).sum(2), back.sum(2).clamp(max=3)]
             evidence = torch.cat([sides[name].evidence, packings[name].pack(torch.stack(strength, 2))], 1)
             states = self.drop_states(sides[name].states.to(layer.project.dtype))
             x[name] = self.drop(layer.project(states).float()) + layer.evidence(evidence)
+            if layer.contrast is not None:
+                apart = (words[name] - linked(words, name)).detach().abs()
+                x[name] = x[name] + self.drop(layer.contrast(apart - 0.5).float())
         seen = {name: linked(x, name) for name in SIDES}
         for name, layer in layers.items():
             x[name] = x[name] + self.drop(F.gelu(layer.compare(torch.cat([seen[name], seen[name] * x[name]], 1))))
             x[name] = x[name] + self.drop(F.gelu(layer.neighbours(x[name], packings[name])))
         x = {name: x[name] + layer.carry(linked(x, name)) for name, layer in layers.items()}
-        src, mt = (layer.head(x[name]) for name, layer in layers.items())
+        verdicts = {name: layer.head[:-1](x[name]) for name, layer in layers.items()}
+        src, mt = (layer.head[-1](verdicts[name]) for name, layer in layers.items())
         sentences = {HTER.name: packings["mt"].mean(mt[:, 2:].sigmoid())[:, 0]}
         if self.pooled:
-            means = torch.cat([packings[name].mean(x[name]) for name in SIDES], 1)
-            sentences |= {task: head(means) for task, head in self.pooled.items()}
+            summary = [packings[name].mean(x[name]) for name in SIDES]
+            # A mean would let a long sentence drown its one bad word.
+            summary += [packings[name].pad(verdicts[name].relu()).amax(1) for name in SIDES if self.peaks]
+            sentences |= {task: head(torch.cat(summary, 1)) for task, head in self.pooled.items()}
         return src[:, 0], mt[:, :2], sentences

@@ -47,7 +47,7 @@ class Features(Protocol):
 def encode(models: PinnedModels, settings: TrialSettings, segment: Segment, post_edit: str = "pseudo") -> Encoded:
     shown = next(iter(post_edits(segment, post_edit)), []) if settings.input == "peaqe" else []
     tokeniser = models.tokeniser(settings.predictor, segment.pair)
-    return tokeniser.encode(settings.input, segment.src_tokens, segment.mt_tokens, shown)
+    return tokeniser.encode(settings.input, segment.src_tokens, segment.mt_tokens, shown, settings.running_text)
 
 
 def subword_batch(models: PinnedModels, settings: TrialSettings, encoded: Arrays) -> SubwordBatch:

@@ -25,14 +25,14 @@ class Limits:
         if translator:
             models.check_translates(translator)
         self._models, self._translator = models, translator
-        self._trials = list({(trial.predictor, trial.input == "peaqe"): trial for trial in trials}.values())
+        self._trials = list({(t.predictor, t.input == "peaqe", t.running_text): t for t in trials}.values())
         self._reads_post_edit = any(trial.reads_post_edit for trial in trials)
 
     def problem(self, segment: Segment) -> str | None:
         sizes = []
         for trial in self._trials:
             tokeniser = self._models.tokeniser(trial.predictor, segment.pair)
-            size = len(tokeniser.encode(trial.input, segment.src_tokens, segment.mt_tokens))
+            size = len(tokeniser.encode(trial.input, segment.src_tokens, segment.mt_tokens, (), trial.running_text))
             sizes.append((size, trial.predictor, tokeniser.max_length))
         if self._translator and not segment.pseudo_pes:
             tokeniser = self._models.tokeniser(self._translator, segment.pair)
@@ -45,8 +45,7 @@ class Limits:
     def mark(self, segment: Segment, where: str, skip_invalid: bool) -> None:
         """Sets the error of a segment that is too long, or refuses it."""
         segment.error = segment.error or self.problem(segment)
-        if segment.error and not skip_invalid:
-            raise InputError(f"{where}: {segment.error}; split it into sentences, or pass --skip-invalid")
+        refuse_error(segment, where, skip_invalid)
 
     def cuts_pseudo_pe(self, segment: Segment) -> bool:
         if segment.error or not self._reads_post_edit or not segment.pseudo_pes:
@@ -54,6 +53,11 @@ class Limits:
         return any(len(words) > longest_pseudo_pe(segment) for words in segment.pseudo_pes) or any(
             encode(self._models, trial, segment).post_edit_cut for trial in self._trials if trial.input == "peaqe"
         )
+
+
+def refuse_error(segment: Segment, where: str, skip_invalid: bool) -> None:
+    if segment.error and not skip_invalid:
+        raise InputError(f"{where}: {segment.error}; split it into sentences, or pass --skip-invalid")
 
 
 def warn_of_cuts(where: object, count: int) -> None:

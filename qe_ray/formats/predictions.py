@@ -29,6 +29,7 @@ from qe_ray.formats.results import Prediction, Span
 from qe_ray.formats.tables import open_table
 from qe_ray.storage import Location
 from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
+from qe_ray.text.checks.flag import Flag
 
 FORMAT_VERSION = 2
 SUFFIXES = (".parquet", ".jsonl", ".csv")
@@ -38,6 +39,7 @@ _TAG_COLUMNS = (
     | dict.fromkeys(["mt_probs", "gap_probs", "src_probs"], pa.list_(pa.float64()))
     | {"spans": pa.list_(_SPAN), "omissions": pa.list_(pa.int64())}
 )
+_FLAG = pa.struct({"kind": pa.string(), "message": pa.string(), "start": pa.int64(), "end": pa.int64()})
 _METADATA_KEY = b"qe_ray"
 _ROW_GROUP = 8192
 # A spreadsheet shows a cell as text if it starts with an apostrophe. Text that has one already gets another.
@@ -56,13 +58,17 @@ class Predictions:
         return [row.lp or self.about.get("pair") for row in self.rows]
 
 
-def schema_for(tasks: Collection[str] = (), with_pair: bool = False) -> pa.Schema:
-    """HTER and the tags always have their columns; the other tasks only if the ensemble has them."""
+def schema_for(tasks: Collection[str] = (), with_pair: bool = False, checks: bool = False) -> pa.Schema:
+    """HTER and the tags always have their columns; the other tasks only if the ensemble has them.
+
+    `risk` comes with the checks, or where it says more than HTER does.
+    """
     scores = [name for task in SENTENCE_TASKS.values() if task is HTER or task.name in tasks for name in task.columns]
     return pa.schema(
         {"id": pa.int64()}
         | dict.fromkeys([*["lp"] * with_pair, "src", "mt"], pa.string())
-        | dict.fromkeys(scores, pa.float64())
+        | dict.fromkeys(["risk"] * (checks or "critical" in tasks) + scores, pa.float64())
+        | dict.fromkeys(["flags"] * checks, pa.list_(_FLAG))
         | _TAG_COLUMNS
         | {"error": pa.string()}
     )
@@ -75,13 +81,18 @@ def _check_suffix(file: Location) -> None:
 
 def check_destination(file: Location, source: Location) -> None:
     _check_suffix(file)
+    refuse_overwriting(file, source)
+
+
+def refuse_overwriting(file: Location, source: Location) -> None:
     if file == source:
         raise InputError(f"--out {file}: that is the input; choose another file")
 
 
 def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> pa.Table:
     columns: dict[str, Any] = {name: [getattr(row, name) for row in predictions] for name in schema.names[1:]}
-    columns["spans"] = [spans and [vars(span) for span in spans] for spans in columns["spans"]]
+    for name in columns.keys() & {"spans", "flags"}:
+        columns[name] = [found and list(map(vars, found)) for found in columns[name]]
     return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, schema)
 
 
@@ -129,7 +140,7 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _csv_cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     text = _json(value) if isinstance(value, list | dict) else str(value)
@@ -156,7 +167,7 @@ def _as_text(table: pa.Table, suffix: str, first: bool) -> str:
     text = io.StringIO()
     lines = ([table.column_names] if first else []) + [list(row.values()) for row in rows]
     # Quoting all text keeps a cell whole even where a spreadsheet splits at semicolons.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_csv_cell, line) for line in lines)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(csv_cell, line) for line in lines)
     return text.getvalue()
 
 
@@ -175,7 +186,7 @@ def write_predictions(file: Location, tables: Iterable[pa.Table], about: Mapping
 
 
 def _from_csv(name: str, cell: str) -> Any:
-    if name in _TAG_COLUMNS:
+    if name in (*_TAG_COLUMNS, "flags"):
         return json.loads(cell) if cell else None
     text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
     return text if text or name in ("src", "mt") else None
@@ -191,8 +202,11 @@ def _prediction(row: dict[str, Any], own: Sequence[str], from_csv: bool) -> Pred
         if given.get(name) is not None:
             expected = len(tokens) + extra if tokens else None
             given[name] = tag_names(parse_tags(name, given[name], expected, f"its words need, in {name},"))
-    if given.get("spans"):
-        given["spans"] = [Span(**span) for span in given["spans"]]
+    if given.get("risk") is not None:
+        given["risk"] = parse_number("risk", given["risk"])
+    for name, kind in (("spans", Span), ("flags", Flag)):
+        if given.get(name):
+            given[name] = [kind(**found) for found in given[name]]
     values: dict[str, Any] = {"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt}
     return Prediction(**values)
 
@@ -221,7 +235,7 @@ def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predic
     known = set(schema_for(SENTENCE_TASKS, True).names)
     table = open_table(file, encoding, "auto", lambda names: len(set(map(plain_name, names)) & known))
     about, header = _read_about(file, table.schema), list(map(plain_name, table.header))
-    own = schema_for(_predicted_tasks(header, about)).names[1:]
+    own = schema_for(_predicted_tasks(header, about), checks=bool(about.get("checks"))).names[1:]
     by_name = {name: found[0] for name, found in candidates(header, {}).items() if name in PAIR_FIELDS}
     pair_columns = {name: plain_name(title) for name, title in about.get("pair_columns", by_name).items()}
     rows: list[Prediction] = []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+from qe_ray.text.checks.flag import Flag
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Prediction:
     mqm_std: float | None = None
     critical: float | None = None
     critical_std: float | None = None
+    risk: float | None = None
+    # None unless the checks were asked for.
+    flags: list[Flag] | None = None
 
 
 def labels_of(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:

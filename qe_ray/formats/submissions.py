@@ -14,6 +14,7 @@ from qe_ray.formats.results import labels_of
 from qe_ray.metrics.layouts import fold_gaps, interleaved, rows_by_pair
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS, HTER, SENTENCE_TASKS
+from qe_ray.text.words import on_one_line
 
 # The header lines of each format.
 FORMATS = {"wmt20": (), "wmt21": ("model_bytes", "parameters")} | dict.fromkeys(
@@ -63,7 +64,7 @@ def _files(predictions: Predictions, form: str, method: str, only: str | None) -
 
     def word_table(kind: str, sentences: Iterable[Sequence[str]], tags: Iterable[Sequence[bool]]) -> list[str]:
         def ends(words: Sequence[str], bad: Sequence[bool]) -> Iterator[Sequence[Any]]:
-            return zip(range(len(words)), words, tag_names(bad), strict=True)
+            return zip(range(len(words)), on_one_line(words).split(), tag_names(bad), strict=True)
 
         return table([kind], list(map(ends, sentences, tags)))
 

@@ -5,9 +5,10 @@ import itertools
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,10 @@ from qe_ray.storage import Location
 
 SUFFIXES = (".tsv", ".csv", ".jsonl", ".parquet")
 TITLE_LINES = 10
+NO_HEADER = (
+    "no header names the columns (src and mt, source and translation, or languages such as en and de); "
+    "add one, or map yours with --columns src=COLUMN,mt=COLUMN"
+)
 MAX_COLUMNS, MAX_NESTING = 2000, 32
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 # WMT21's files of critical errors have no header: id, source, MT, three ratings and their majority.
@@ -34,6 +39,20 @@ class Table:
     header: list[str]
     rows: Callable[[], Rows]
     schema: pa.Schema | None = None
+    # Whether its format implies text that is not tokenised.
+    raw: bool = False
+    # What a row's number counts.
+    place: str = "line"
+    # Whether its columns have our names already, so that --columns no longer applies.
+    resolved: bool = False
+    # By reason, what the file holds beside its rows.
+    left_alone: Counter[str] = field(default_factory=Counter)
+    # For a job file: from a note for each row to the file's content.
+    annotated: Callable[[Sequence[str]], bytes] | None = None
+
+
+class HeaderError(InputError):
+    pass
 
 
 def _spreadsheet_quoted(file: Location, encoding: str) -> bool:
@@ -81,7 +100,7 @@ def _check_width(columns: int, where: object) -> None:
         raise InputError(f"{where}: {columns:,} columns, past the limit of {MAX_COLUMNS:,}")
 
 
-def _distinct(names: Sequence[str], known: Callable[[Sequence[str]], int], where: str) -> list[str]:
+def distinct_names(names: Sequence[str], known: Callable[[Sequence[str]], int], where: str) -> list[str]:
     """A column without a name, or with an earlier one's, is told apart by its number."""
     _check_width(len(names), where)
     header: dict[str, None] = {}
@@ -134,10 +153,7 @@ def _delimited(file: Location, encoding: str, tsv_quotes: str, known: Callable[[
     # The header is the first line that names two known columns, or failing that, one.
     found, skipped, delimiter = max(guesses, key=lambda guess: min(guess[0], 2), default=(0, 0, ""))
     if not found:
-        raise InputError(
-            f"{file}, line 1: no header names the columns (src and mt, or source and translation); "
-            "add one, or map yours with --columns src=COLUMN,mt=COLUMN"
-        )
+        raise HeaderError(f"{file}, line 1: {NO_HEADER}")
     quoted = delimiter != "\t" or tsv_quotes == "spreadsheet"
     if not quoted and tsv_quotes == "auto" and (quoted := _spreadsheet_quoted(file, encoding)):
         log.info(f"{file}: reading quote marks as a spreadsheet's (--tsv-quotes text keeps them)")
@@ -152,7 +168,7 @@ def _delimited(file: Location, encoding: str, tsv_quotes: str, known: Callable[[
     names = [cell.strip() for cell in next(lines())[1]]
     while not names[-1]:
         names.pop()
-    header = _distinct(names, known, f"{file}, line {skipped + 1}")
+    header = distinct_names(names, known, f"{file}, line {skipped + 1}")
     # Editors trim the tabs at the end of a line. That is harmless only for columns that we do not read.
     needed = max(at for at, name in enumerate(header, 1) if known([name]))
 
@@ -224,7 +240,7 @@ def _parquet(file: Location) -> Table:
     with naming_damage():
         schema = pq.read_schema(file.open())
     _check_width(len(schema), file)
-    return Table(schema.names, rows, schema)
+    return Table(schema.names, rows, schema, place="row")
 
 
 def open_table(file: Location, encoding: str, tsv_quotes: str, known: Callable[[Sequence[str]], int]) -> Table:

@@ -1,5 +1,6 @@
 """What each stack reads, and where each word lies in it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from qe_ray.metrics.layouts import Array
 from qe_ray.predictors.vocabulary import Vocabulary
+from qe_ray.text.running import running_text
 from qe_ray.text.words import capitalised, unescaped
 
 Spans = list[tuple[int, int]]
@@ -40,6 +42,21 @@ def _append_words(ids: list[int], words: Sequence[str], vocabulary: Vocabulary) 
     return spans
 
 
+def _append_text(ids: list[int], words: Sequence[str], vocabulary: Vocabulary) -> Spans:
+    """Words share a subword that spans them, and one that the tokeniser drops is read at its neighbour."""
+    if not words:
+        return []
+    text, places = running_text(capitalised(list(map(unescaped, words))))
+    pieces, covered = vocabulary.located(text)
+    starts, ends = zip(*covered, strict=True)
+    spans = []
+    for start, end in places:
+        first = min(bisect_right(ends, start), len(pieces) - 1)
+        spans.append((len(ids) + first, len(ids) + max(first + 1, bisect_left(starts, end))))
+    ids += pieces
+    return spans
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tokeniser:
     """A predictor's vocabularies for one pair, and the special tokens that go around a sentence."""
@@ -59,25 +76,28 @@ class Tokeniser:
         _append_words(ids, words, self.source)
         return ids + self.source_end
 
-    def encode(self, layout: str, src: Sequence[str], mt: Sequence[str], post_edit: Sequence[str] = ()) -> Encoded:
+    def encode(
+        self, layout: str, src: Sequence[str], mt: Sequence[str], post_edit: Sequence[str] = (), running: bool = False
+    ) -> Encoded:
         """
         | layout           | encoder           | decoder    | encoder-only            |
         | baseline, forced | source            | MT         | source; MT              |
         | peaqe            | source; post-edit | source; MT | source; MT; post-edit   |
         """
         encoder, decoder = list(self.encoder_start), list(self.decoder_start)
-        src_spans = _append_words(encoder, src, self.source)
+        append = _append_text if running else _append_words
+        src_spans = append(encoder, src, self.source)
         encoder += self.source_end
         if decoder and layout == "peaqe":
-            src_spans = _append_words(decoder, src, self.source)
+            src_spans = append(decoder, src, self.source)
             decoder += self.source_end
         top = decoder or encoder
-        mt_spans = [*_append_words(top, mt, self.target), (len(top), len(top) + 1)]
+        mt_spans = [*append(top, mt, self.target), (len(top), len(top) + 1)]
         top.append(self.target_end)
         encoded = Encoded(encoder, decoder, src_spans, mt_spans)
         if layout == "peaqe":
             extra: list[int] = []
-            _append_words(extra, post_edit, self.target)
+            append(extra, post_edit, self.target)
             room = max(0, self.max_length - len(encoder) - 1)
             encoded.post_edit_cut = len(extra) > room
             encoder += [*extra[:room], self.target_end]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,12 @@ KeysValues = dict[nn.Module, tuple[Tensor, Tensor]]
 
 def frozen(tensor: Tensor) -> nn.Parameter:
     return tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.float(), requires_grad=False)
+
+
+def with_rounded_rows(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """oneDNN compiles and keeps a kernel for every shape. Rounding the row count leaves it only a few."""
+    spare = -len(x) % min(_ROW_STEP, 1 << (len(x) - 1).bit_length())
+    return product(F.pad(x, (0, 0, 0, spare)))[: len(x)] if spare else product(x)
 
 
 class Dense(nn.Module):
@@ -52,35 +58,9 @@ class Dense(nn.Module):
         direct = self.dtype == torch.float32 and not torch.is_grad_enabled() and rows and hardware.onednn_is_faster()
         if not x.is_cpu or not (direct or self.dtype == torch.bfloat16):
             return F.linear(x, weight, bias)
-        # oneDNN compiles and keeps a kernel for every shape. Rounding the row count leaves it only a few.
-        spare = -rows % min(_ROW_STEP, 1 << (rows - 1).bit_length())
-        x = F.pad(x, (0, 0, 0, spare)) if spare else x
-        y = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "") if direct else F.linear(x, weight, bias)
-        return y if len(y) == rows else y[:rows]
-
-
-class Int8Dense(Dense):
-    """Multiplies in int8 wherever no gradient has to pass. Each row has its own scale, so a batch's rows stay apart."""
-
-    def __init__(self, exact: Dense) -> None:
-        super().__init__(exact.weight, exact.bias)
-
-    @staticmethod
-    def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
-        scale = torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_(min=1e-12) / 127
-        return (x / scale).round_().to(torch.int8), scale
-
-    @cached_property
-    def _rounded_weight(self) -> tuple[Tensor, Tensor]:
-        weight, scale = self._rounded(self.weight)
-        return weight.T, scale.T
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or not len(x):
-            return super().forward(x)
-        (rows, row_scale), (weight, weight_scale) = self._rounded(x), self._rounded_weight
-        product = torch._int_mm(rows, weight).float().mul_(row_scale).mul_(weight_scale)
-        return product if self.bias is None else product.add_(self.bias)
+        if direct:
+            return with_rounded_rows(lambda x: torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""), x)
+        return with_rounded_rows(lambda x: F.linear(x, weight, bias), x)
 
 
 class Norm(nn.Module):
@@ -132,10 +112,6 @@ class Attention(nn.Module):
         packed = packed.float() if packed.is_cpu else packed
         return packing.pad(packed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def _keys_values(self, x: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
-        x = x.to(self.key.dtype)
-        return self._split(self.key(x), packing), self._split(self.value(x), packing)
-
     def _attend(
         self, queries: Tensor, packing: Packing, keys_values: tuple[Tensor, Tensor], bias: Tensor | None
     ) -> Tensor:
@@ -144,17 +120,27 @@ class Attention(nn.Module):
 
 
 class SelfAttention(Attention):
+    def __init__(self, projections: list[Dense], heads: int, scale: float | None) -> None:
+        super().__init__(projections, heads, scale)
+        # The three projections as one, where preparing their input is costly.
+        self.together: Dense | None = None
+
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         x = x.to(self.query.dtype)
-        keys, values = self._keys_values(x, context.packing)
+        projected = self.together(x).chunk(3, 1) if self.together else (self.query(x), self.key(x), self.value(x))
+        queries, keys, values = (self._split(part, context.packing) for part in projected)
         if context.past is not None:
             if self in context.past:
                 keys, values = (torch.cat(pair, 2) for pair in zip(context.past[self], (keys, values), strict=True))
             context.past[self] = keys, values
-        return self._attend(self._split(self.query(x), context.packing), context.packing, (keys, values), context.bias)
+        return self._attend(queries, context.packing, (keys, values), context.bias)
 
 
 class CrossAttention(Attention):
+    def _keys_values(self, x: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
+        x = x.to(self.key.dtype)
+        return self._split(self.key(x), packing), self._split(self.value(x), packing)
+
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         memory = context.memory
         assert memory is not None

@@ -32,6 +32,7 @@ class TrunkPlan:
     """
 
     input: str
+    running_text: bool = False
     pooling: str
     translates: bool
     # The site that the heads read, and the one where the trunk ends: None if the whole network is trained.
@@ -46,13 +47,20 @@ class TrunkPlan:
             raise InputError(f"layer {layer}: {name} has {outline.top_layers} layers")
         if settings.input == "forced" and not outline.translates:
             raise InputError(f"input forced needs a translation model, and {name} has no decoder")
+        if settings.running_text and settings.input == "forced":
+            raise InputError("input forced scores the MT a word at a time, so it cannot go with running_text")
         if outline.top_site_only and (settings.fine_tune or sites != 1):
             raise InputError(f"{name} runs through transformers, so it takes only adapters.sites=1, and no fine_tune")
         cut = None if settings.fine_tune or isinstance(sites, str) else 2 * depth - sites
         if cut is not None and cut < 0:
             raise InputError(f"adapters.sites {sites}: there are {2 * depth} up to layer {depth}; or use `all`")
         return cls(
-            input=settings.input, pooling=settings.pooling, translates=outline.translates, last=2 * depth - 1, cut=cut
+            input=settings.input,
+            running_text=settings.running_text,
+            pooling=settings.pooling,
+            translates=outline.translates,
+            last=2 * depth - 1,
+            cut=cut,
         )
 
     @property

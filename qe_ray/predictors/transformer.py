@@ -4,18 +4,28 @@ import copy
 from dataclasses import replace
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qe_ray.data.arrays import Ragged
 from qe_ray.hardware import Compute
+from qe_ray.predictors import int8
 from qe_ray.predictors.base import ModelFiles, Trunk
-from qe_ray.predictors.batch import SubwordBatch
+from qe_ray.predictors.batch import SubwordBatch, Subwords
 from qe_ray.predictors.encoding import Tokeniser
 from qe_ray.predictors.forced import log_probs, word_attention
-from qe_ray.predictors.layers import AttentionContext, Dense, Int8Dense, Memory
+from qe_ray.predictors.layers import AttentionContext, Dense, Memory
 from qe_ray.predictors.packing import WordPicker
 from qe_ray.predictors.plan import Outline
 from qe_ray.predictors.stack import Stack
+
+# Shows which of an encoder's channels run large. Any ordinary text would do.
+_PROBE = (
+    ("The ferry left 20 minutes late, so nobody saw the sunset.", "Die Fähre legte 20 Minuten zu spät ab."),
+    ("Не закрывайте окно до конца загрузки!", "Do not close the window until the download ends!"),
+    ("Where did Ana (the pilot) keep her maps?", "飞行员安娜把地图放在哪里了？"),
+)
 
 
 def _narrowed(x: Tensor, site: int, batch: SubwordBatch) -> Tensor:
@@ -39,6 +49,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.encoder, self.decoder, self.output = encoder, decoder, output
         self.output_scale, self.target_offset = output_scale, target_offset
+        self.probe: int8.Probe | None = None
 
     @property
     def top(self) -> Stack:
@@ -52,8 +63,13 @@ class Transformer(nn.Module):
         assert self.output is not None
         return self.output(states * self.output_scale).float()
 
+    def _prepare(self, batch: SubwordBatch) -> None:
+        if self.probe:
+            self.probe.reach(batch.plan.last)
+
     def _start(self, batch: SubwordBatch, adapters: nn.ModuleDict | None) -> tuple[Tensor, Memory | None]:
         """The top stack's embedded input, and the encoder's output if there is a decoder."""
+        self._prepare(batch)
         return self.top.embed(batch.top), self.encoder.encode(batch.lower, adapters) if batch.lower else None
 
     def _climb(
@@ -100,6 +116,8 @@ class Transformer(nn.Module):
         if cut is None:
             x, memory = self._start(batch, encoder_adapters)
         else:
+            if cut < last:
+                self._prepare(batch)
             x = adapters[str(cut)](trunk.parts["stream"]) if str(cut) in adapters else trunk.parts["stream"]
             if batch.lower and "memory" in trunk.parts:
                 memory = self.top.memory(trunk.parts["memory"], batch.lower.packing, trunk.projected)
@@ -122,6 +140,7 @@ class Family(Protocol):
 class TransformerPredictor:
     def __init__(self, name: str, family: Family, files: ModelFiles) -> None:
         self._family, self._files = family, files
+        self._tokenisers: dict[tuple[str, str], Tokeniser] = {}
         # Built of tensors without content, it costs nothing and yet shows whether the checkpoint is one that we run.
         empty = family.network(replace(files, tensors={key: t.to("meta") for key, t in files.tensors.items()}))
         self.outline = Outline(
@@ -133,14 +152,22 @@ class TransformerPredictor:
         )
 
     def tokeniser(self, languages: tuple[str, str]) -> Tokeniser:
-        return self._family.tokeniser(self._files, languages)
+        if languages not in self._tokenisers:
+            self._tokenisers[languages] = self._family.tokeniser(self._files, languages)
+        return self._tokenisers[languages]
+
+    def _probe_text(self) -> Subwords:
+        tokeniser = self.tokeniser(("", ""))
+        rows = [tokeniser.encode("baseline", a.split(), b.split()).encoder[: tokeniser.max_length] for a, b in _PROBE]
+        return Subwords.of(Ragged(np.concatenate(rows), np.array(list(map(len, rows)))))
 
     def network(self, compute: Compute) -> Transformer:
         network = self._family.network(self._files)
-        for name, module in list(network.named_modules()):
-            if isinstance(module, Dense) and compute.precision == "int8":
-                network.set_submodule(name, Int8Dense(module))
-            elif isinstance(module, Dense) and compute.precision == "bf16":
+        if compute.precision == "int8":
+            int8.convert(network)
+            network.probe = None if self.outline.translates else int8.Probe(network.encoder, self._probe_text())
+        for module in network.modules():
+            if isinstance(module, Dense) and compute.precision == "bf16":
                 module.freeze_as(compute.dtype)
         return network.to(compute.device)
 

@@ -11,6 +11,8 @@ from qe_ray.errors import InputError
 _CLOSING = ".,;:!?)]%'"
 _FIRST_CJK = "\u2e80"
 _REMEMBERED_WORDS = 100_000
+# A text's subword ids, and the characters that each stands for.
+Located = tuple[list[int], list[tuple[int, int]]]
 
 
 class Vocabulary:
@@ -27,8 +29,10 @@ class Vocabulary:
         special: Collection[int],
         running_text: bool = False,
         offset: int = 0,
+        locate: Callable[[str], Located] | None = None,
     ) -> None:
         self._split, self._join, self._running_text = split, join, running_text
+        self._locate = locate
         self.offset, self.unknown = offset, unknown + offset
         self.special = {token + offset for token in special}
         self.ids = lru_cache(_REMEMBERED_WORDS)(self._ids)
@@ -48,6 +52,15 @@ class Vocabulary:
         with self._in_use:
             shifted = [piece + self.offset for piece in self._pieces(word)]
         return [self.unknown if i in self.special else i for i in shifted] or [self.unknown]
+
+    def located(self, text: str) -> Located:
+        """Of a whole text, for which the same holds as for a word."""
+        if self._locate is None:
+            raise InputError("running_text needs a tokeniser that gives offsets, as one in tokenizer.json does")
+        with self._in_use:
+            ids, places = self._locate(text)
+        shifted = [self.unknown if piece + self.offset in self.special else piece + self.offset for piece in ids]
+        return (shifted, places) if ids else ([self.unknown], [(0, len(text))])
 
     def text(self, ids: list[int]) -> str:
         with self._in_use:
@@ -73,5 +86,11 @@ def hub_vocabulary(tokenizer: Any, lead: str = "") -> Vocabulary:
     def split(word: str) -> list[int]:
         return tokenizer.encode(lead + word, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
+    def locate(text: str) -> Located:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        found = tokenizer(text, return_offsets_mapping=True, **options)
+        return found["input_ids"], found["offset_mapping"]
+
     marks_spaces = bool(lead) or tokenizer.convert_tokens_to_ids("▁") not in (None, tokenizer.unk_token_id)
-    return Vocabulary(split, tokenizer.decode, tokenizer.unk_token_id, tokenizer.all_special_ids, marks_spaces)
+    special = tokenizer.unk_token_id, tokenizer.all_special_ids
+    return Vocabulary(split, tokenizer.decode, *special, marks_spaces, locate=locate if tokenizer.is_fast else None)

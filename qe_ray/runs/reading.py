@@ -10,6 +10,7 @@ from qe_ray.config.settings import RunSettings
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.dataset import held_out
 from qe_ray.data.labelling import labelled
+from qe_ray.data.prose import for_training
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
@@ -54,6 +55,7 @@ class SplitReader:
                 if not self.settings.only_pair:
                     continue
                 segment.pair = self.settings.only_pair
+            segment = for_training(segment) if trained_on else segment
             self.limits.mark(segment, split.where_too_long(segment), self.skip_invalid)
             cuts += self.limits.cuts_pseudo_pe(segment)
             yield segment

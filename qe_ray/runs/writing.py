@@ -1,5 +1,6 @@
 """From prepared data to a run folder that holds all that a worker needs."""
 
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from qe_ray.data.corpus import Corpus, targets_of
+from qe_ray.data.faults.making import faults, good_rows, post_edits_as_mt
 from qe_ray.data.labelling import add_source_tags, needs_links
 from qe_ray.data.segment import Segment
 from qe_ray.features.edit_rates import EditRates
+from qe_ray.features.limits import Limits
 from qe_ray.features.post_edits import as_pseudo_pe
 from qe_ray.metrics.layouts import Array
 from qe_ray.runs.derived import Alignment, Translation, Workers, results
@@ -59,6 +62,18 @@ def _edit_rates(prepared: Prepared) -> EditRates | None:
     return rates
 
 
+def augmented(prepared: Prepared) -> Iterator[Segment]:
+    """The training rows, then those made from them. None of these is longer than the run has been checked for."""
+    train, settings = prepared.parts["train"], prepared.space.run
+    yield from train
+    shares, seed, limits = settings.augment, settings.search.seed, Limits(prepared.models, prepared.space.structures())
+    good = post_edits_as_mt(train if shares.post_edits else (), shares.post_edits, seed)
+    faulty = (row for _, row in faults(good_rows(train if shares.faults else ()), shares.faults, seed))
+    for row in itertools.chain(good, faulty):
+        if len(row.src_tokens) + len(row.mt_tokens) <= prepared.manifest.longest_words and not limits.problem(row):
+            yield row
+
+
 def _write_corpus(prepared: Prepared) -> dict[str, list[str]]:
     """Each row goes with its targets and edit rates, so that no worker needs to count or convert anything."""
     rates, shards = _edit_rates(prepared), {}
@@ -67,7 +82,8 @@ def _write_corpus(prepared: Prepared) -> dict[str, list[str]]:
         def arrays(segment: Segment, training: bool = name == "train") -> dict[str, Array]:
             return targets_of(segment, prepared.manifest.tasks) | (rates.arrays(segment, training) if rates else {})
 
-        corpus = Corpus.write(Path(prepared.scratch.name) / f"final-{name}", prepared.parts[name], arrays)
+        rows = augmented(prepared) if name == "train" else prepared.parts[name]
+        corpus = Corpus.write(Path(prepared.scratch.name) / f"final-{name}", rows, arrays)
         shards[name] = prepared.run.add_shards(name, corpus)
     return shards
 

@@ -31,6 +31,14 @@ def parse_language(text: str) -> str | None:
     return tag[1] if (tag := re.fullmatch(_TAG, plain)) else None
 
 
+def column_language(name: str) -> str | None:
+    """The language that a column is named after, as in de, pt_BR or German (Germany). `id` is no Indonesian."""
+    plain = name.partition("(")[0].strip()
+    language = parse_language(plain)
+    with_region = re.fullmatch(r"[a-z]{2}[-_][A-Z]{2}", plain)
+    return language if (language in _LANGUAGES and plain.lower() != "id") or with_region else None
+
+
 def parse_pair(text: str) -> str | None:
     """`en-de` from en-de, EN_DE, en>de or en-US_de-DE. None if it is no pair, or could be either of two."""
     text, readings = text.strip(), {}

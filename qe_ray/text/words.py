@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
+from qe_ray.text.markup import find_markup
+
 SENTENCE_ENDS = frozenset(".?!")
 _WITHOUT_SPACES = frozenset(["ja", "th", "km", "lo", "my"])
 _HAN = re.compile("[\u3400-\u9fff]")
@@ -50,6 +52,20 @@ def _dictionary_words(chunk: str, language: str) -> Iterable[str]:
 
 
 def tokenise(text: str, language: str, keep: Collection[str] = (), as_format_1: bool = False) -> list[str]:
+    """Words, and each tag, placeholder or address as one token, which may hold spaces."""
+    tokens, end = [], 0
+    for markup in () if as_format_1 else find_markup(text):
+        tokens += [*_words(text[end : markup.start], language, keep), markup.text]
+        end = markup.end
+    return tokens + _words(text[end:], language, keep, as_format_1)
+
+
+def on_one_line(tokens: Iterable[str]) -> str:
+    """For files in which spaces part the tokens."""
+    return " ".join("␣".join(token.split()) for token in tokens)
+
+
+def _words(text: str, language: str, keep: Collection[str], as_format_1: bool = False) -> list[str]:
     """Moses' rules, jieba's for Chinese, or ICU's for other scripts without spaces. Words in `keep` stay whole.
 
     The tokeniser sees one stand-in per character and decides only where to cut. So every token is a piece of

@@ -73,6 +73,10 @@ class Driver:
         self._folder.cleanup()
 
     @property
+    def out(self):
+        return self._out.read_text()
+
+    @property
     def err(self):
         return self._err.read_text()
 
@@ -88,7 +92,7 @@ class Driver:
         return wait_for(while_running, what)
 
     def finish(self):
-        return Outcome(self.process.wait(PATIENCE_SECONDS), self._out.read_text(), self.err)
+        return Outcome(self.process.wait(PATIENCE_SECONDS), self.out, self.err)
 
 
 def on_ray(*arguments, **options):

@@ -1,0 +1,1 @@
+"""Labelled faults made from good translations."""

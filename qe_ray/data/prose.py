@@ -1,0 +1,40 @@
+"""A segment of raw text as a model should read it: without tags, and with short stand-ins for other markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from qe_ray.data.segment import Segment
+from qe_ray.text.markup import as_shown, find_markup
+from qe_ray.text.words import offsets
+
+
+@dataclass(frozen=True)
+class Prose:
+    """One side's words, with the number of the token that each stands for, and that token's offset."""
+
+    words: list[str]
+    tokens: list[int]
+    starts: list[int]
+
+    @classmethod
+    def of(cls, text: str, tokens: Sequence[str], raw: bool) -> "Prose":
+        stand_ins = {markup.start: as_shown(markup) for markup in find_markup(text)} if raw else {}
+        starts = [start for start, _ in offsets(text, tokens)]
+        words = [stand_ins.get(start, token) for start, token in zip(starts, tokens, strict=True)]
+        kept = [at for at, word in enumerate(words) if word]
+        return cls([words[at] for at in kept], kept, [starts[at] for at in kept])
+
+
+def with_words(segment: Segment, src: list[str], mt: list[str]) -> Segment:
+    return replace(segment, src=" ".join(src), mt=" ".join(mt), src_tokens=src, mt_tokens=mt, raw=False)
+
+
+def for_training(segment: Segment) -> Segment:
+    """Tags and links refer to the tokens as they are, so a row that comes with any keeps its markup."""
+    if not segment.raw or segment.links or any(isinstance(label, list) for label in segment.labels.values()):
+        return segment
+    src, mt = Prose.of(segment.src, segment.src_tokens, True), Prose.of(segment.mt, segment.mt_tokens, True)
+    post_edit = segment.post_edit and Prose.of(" ".join(segment.post_edit), segment.post_edit, True).words
+    if (src.words, mt.words, post_edit) == (segment.src_tokens, segment.mt_tokens, segment.post_edit):
+        return segment
+    return replace(with_words(segment, src.words, mt.words), post_edit=post_edit)

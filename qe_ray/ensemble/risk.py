@@ -1,0 +1,29 @@
+"""The one number that users sort and cut on."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from qe_ray.formats.results import Prediction
+
+FLAGGED = 0.9
+
+
+def risk_of(columns: Mapping[str, Any]) -> float | None:
+    """A segment is safe if it needs no edits and holds no critical error. None for a model that knows of neither."""
+    edits, critical = columns.get("hter"), columns.get("critical")
+    if edits is None and columns.get("mt_probs") is not None:
+        edits = fmean(columns["mt_probs"] or [1.0])
+    if critical is None:
+        return edits
+    return 1 - (1 - (edits or 0.0)) * (1 - critical)
+
+
+def with_checks(prediction: Prediction) -> Prediction:
+    """Flagged rows come above 0.9, still in the model's order."""
+    from qe_ray.text.checks import check
+
+    flags = check(prediction.src, prediction.mt, prediction.lp)
+    risk = FLAGGED + (1 - FLAGGED) * (prediction.risk or 0.0) if flags else prediction.risk
+    return replace(prediction, flags=flags, risk=risk)

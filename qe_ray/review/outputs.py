@@ -1,0 +1,88 @@
+"""What `score --out` writes, chosen by the file's ending."""
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from qe_ray.data.split import Split
+from qe_ray.ensemble.store import Manifest
+from qe_ray.errors import InputError
+from qe_ray.formats import jobs
+from qe_ray.formats.predictions import CarriedColumns, as_table, csv_cell, schema_for, write_predictions
+from qe_ray.review import wording
+from qe_ray.review.scored import Job, reasons
+from qe_ray.storage import Location
+
+_FOR_ANY_INPUT = (".xlsx", ".html", ".csv", ".jsonl", ".parquet")
+
+
+def check_output(out: Location, splits: Sequence[Split]) -> None:
+    """A job file may be written over itself, since it loses nothing."""
+    own = jobs.FORMATS.get(splits[0].location.suffix) if len(splits) == 1 else None
+    if out.suffix not in _FOR_ANY_INPUT and (own is None or jobs.FORMATS.get(out.suffix) != own):
+        raise InputError(
+            f"--out {out}: must end in {', '.join(_FOR_ANY_INPUT)} or, for one XLIFF, TMX or PO, as it does"
+        )
+    if out.suffix in _FOR_ANY_INPUT and any(out == split.location for split in splits):
+        raise InputError(f"--out {out}: that is the input; choose another file")
+    if out.is_dir():
+        raise InputError(f"--out {out}: is a folder; name a file")
+
+
+def _for_excel(job: Job, cut: float | None) -> bytes:
+    """Without the byte-order mark, Excel takes UTF-8 for the system's code page."""
+    table, text = wording.review_table(job.rows, cut), io.StringIO()
+    lines = [list(table[0]), *(list(row.values()) for row in table)]
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(csv_cell, line) for line in lines)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _page(job: Job, summary: Mapping[str, Any], cut: float | None) -> bytes:
+    from jinja2 import Environment, StrictUndefined
+
+    template, script = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.html.jinja", "page.js"))
+    groups = [item for name in ("by_pair", "by_file") if len(summary[name]) > 1 for item in summary[name].items()]
+    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
+    return page.render(
+        vars(wording),
+        name=", ".join(split.location.name for split in job.splits),
+        groups=[("all", summary), *groups],
+        pairs=summary["by_pair"],
+        left_alone=reasons(job.left_alone),
+        rows=sorted(job.rows, key=lambda row: -row.risk),
+        cut=cut,
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    ).encode()
+
+
+def _write_predictions(job: Job, out: Location, manifest: Manifest, cut: float | None) -> None:
+    """With `predict`'s columns."""
+    names = [name for split in job.splits for name in split.other_columns if name != "lp"]
+    rows = [row.row | ({} if cut is None else {"decision": wording.decision(row, cut)}) for row in job.rows]
+    carried = CarriedColumns(list(dict.fromkeys(names + ["decision"] * (cut is not None))), None)
+    carried.observe(rows)
+    table = as_table([row.prediction for row in job.rows], 0, schema_for(manifest.weights, with_pair=True, checks=True))
+    about = manifest.about | {"checks": True, "pair_columns": {"lp": "lp"}}
+    write_predictions(out, [carried.append_to(table, rows)], about)
+
+
+def write_output(job: Job, out: Location, manifest: Manifest, summary: Mapping[str, Any], cut: float | None) -> None:
+    if out.suffix == ".xlsx":
+        from qe_ray.review.sheet import review_sheet
+
+        out.write_bytes(review_sheet(job, summary, cut))
+    elif out.suffix == ".html":
+        out.write_bytes(_page(job, summary, cut))
+    elif out.suffix == ".csv":
+        out.write_bytes(_for_excel(job, cut))
+    elif out.suffix in _FOR_ANY_INPUT:
+        _write_predictions(job, out, manifest, cut)
+    else:
+        table = job.splits[0].table
+        assert table and table.annotated
+        out.write_bytes(table.annotated([wording.note(row, cut) for row in job.rows]))

@@ -1,0 +1,48 @@
+"""Engines compared on the same sources."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qe_ray.data.segment import Segment
+from qe_ray.errors import InputError
+from qe_ray.metrics.layouts import Array
+
+_RESAMPLES = 2000
+
+
+def same_order(files: Sequence[str], engines: Sequence[Sequence[Segment]]) -> list[list[int]]:
+    """For each engine, its segments in an order in which all agree on the source."""
+    keys = [[(str(segment.pair), " ".join(segment.src.split())) for segment in own] for own in engines]
+    for file, own in zip(files[1:], keys[1:], strict=True):
+        if sorted(own) != sorted(keys[0]):
+            lone = next((f", such as {src!r:.60} ({pair})" for pair, src in sorted({*own} ^ {*keys[0]})), "")
+            counts = f"{len(own):,} segments against {len(keys[0]):,}"
+            raise InputError(f"{file}: its sources differ from those of {files[0]} ({counts}){lone}")
+    return [sorted(range(len(own)), key=own.__getitem__) for own in keys]
+
+
+def ranked(files: Sequence[str], risks: Array, words: Array) -> list[dict[str, Any]]:
+    """`risks` is [engines, segments]. Each resample draws the same segments for all engines."""
+    random, weights = np.random.default_rng(0), words.clip(min=1)
+    draws = (random.integers(len(weights), size=len(weights)) for _ in range(_RESAMPLES))
+    resampled = np.stack([np.average(risks[:, rows], 1, weights[rows]) for rows in draws], 1)
+    means = np.average(risks, 1, weights)
+    best, *_ = order = np.argsort(means, kind="stable").tolist()
+
+    def p_value(engine: int) -> float:
+        """Two-sided, since which engine is best was not known beforehand."""
+        lead = means[engine] - means[best]
+        as_large = np.abs(resampled[engine] - resampled[best] - lead) >= lead
+        return float((as_large.sum() + 1) / (_RESAMPLES + 1)) if len(weights) > 1 else 1.0
+
+    return [
+        {
+            "file": files[engine],
+            "risk": float(means[engine]),
+            "interval": np.quantile(resampled[engine], [0.025, 0.975]).tolist(),
+            "p_against_best": None if engine == best else p_value(engine),
+        }
+        for engine in order
+    ]

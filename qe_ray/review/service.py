@@ -1,0 +1,91 @@
+"""The HTTP interface of `qe-ray serve`. It needs no Ray."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import JSONResponse
+
+from qe_ray.data.segment import MAX_CHARACTERS, Segment
+from qe_ray.ensemble.prediction import Asked, Ensemble
+from qe_ray.ensemble.rows import checked_segments
+from qe_ray.errors import InputError
+from qe_ray.formats.predictions import schema_for
+from qe_ray.formats.results import Prediction
+
+MAX_ROWS, MAX_BYTES = 1000, 5 * 10**6
+ASKED = Asked(cuts="review", checks=True, paragraphs=True)
+_TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
+_ROW = {
+    "type": "object",
+    "required": ["src", "mt"],
+    "properties": {"src": _TEXT, "mt": _TEXT, "lp": {"type": "string"}},
+}
+_BODY = {
+    "schema": {
+        "type": "object",
+        "required": ["rows"],
+        "properties": {"rows": {"type": "array", "maxItems": MAX_ROWS, "items": _ROW}},
+    },
+    "example": {"rows": [{"src": "Use 0.5 ml.", "mt": "Verwenden Sie 5 ml.", "lp": "en-de"}]},
+}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {"description": "The body is not JSON with a list under `rows`."},
+    401: {"description": "The server wants its token, as `Authorization: Bearer TOKEN`."},
+    413: {"description": f"More than {MAX_ROWS:,} rows or {MAX_BYTES:,} bytes."},
+    422: {"description": "A row cannot be scored; `detail` names it and the cause."},
+}
+
+
+async def _rows_of(request: Request) -> list[Any]:
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MAX_BYTES:
+            raise HTTPException(413, f"the body is past the limit of {MAX_BYTES:,} bytes; send fewer rows")
+    try:
+        content = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"the body is not valid JSON ({error})") from error
+    if not isinstance(content, dict) or not isinstance(rows := content.get("rows"), list):
+        raise HTTPException(400, 'expected {"rows": [{"src": ..., "mt": ..., "lp": ...}]}')
+    if len(rows) > MAX_ROWS:
+        raise HTTPException(413, f"{len(rows):,} rows are past the limit of {MAX_ROWS:,}")
+    return rows
+
+
+def application(
+    ensemble: Ensemble,
+    predict: Callable[[list[Segment]], Awaitable[list[Prediction]]],
+    pair: str | None,
+    token: str | None,
+) -> FastAPI:
+    """Each request is checked before `predict` may join it to others, so that a bad one fails alone."""
+    app = FastAPI(title="qe-ray", version="1", redoc_url=None)
+    names = schema_for(ensemble.manifest.weights, with_pair=True, checks=True).names[1:]
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.post("/score", responses=_REFUSALS, openapi_extra={"requestBody": {"content": {"application/json": _BODY}}})
+    async def score(request: Request) -> JSONResponse:
+        """Answers `{"rows": [...]}`, in order, with the columns of `qe-ray score`."""
+        given = request.headers.get("authorization", "").encode()
+        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
+            raise HTTPException(401, "send the token, as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
+        rows = await _rows_of(request)
+        try:
+            segments = await asyncio.to_thread(checked_segments, ensemble, rows, ASKED, pair, True, False)
+        except InputError as error:
+            cause = str(error).partition(", or pass ")[0]
+            raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
+        found = map(asdict, await predict(segments))
+        return JSONResponse(
+            {"rows": [{"id": at} | {name: row[name] for name in names} for at, row in enumerate(found)]}
+        )
+
+    return app
