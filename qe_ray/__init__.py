@@ -8,7 +8,7 @@ from qe_ray.errors import InputError
 if TYPE_CHECKING:
     from qe_ray.api import QualityEstimator, load
     from qe_ray.formats.results import Prediction, Span
-    from qe_ray.text.checks.flag import Flag
+    from qe_ray.text.flags import Flag
 
 __all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "Span", "load"]
 __version__ = "0.1.0"
@@ -19,7 +19,7 @@ _HOMES = {
     "QualityEstimator": "api",
     "Prediction": "formats.results",
     "Span": "formats.results",
-    "Flag": "text.checks.flag",
+    "Flag": "text.flags",
 }
 
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -12,15 +13,19 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from pyarrow import ArrowInvalid, Buffer, fs, memory_map
+from pyarrow import ArrowInvalid, Buffer, CompressedInputStream, fs, memory_map
 
 from qe_ray.errors import InputError
 
-PARTIAL = ".partial"
+PARTIAL, GZIP = ".partial", ".gz"
 # The scheme of the package's own models, which lie at another path on each node of a cluster.
 BUILT_IN = "builtin"
 # An object store renames by copying, which is slow, and which Amazon refuses past 5 GiB.
 MOST_RENAMED_BYTES = 2**28
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("QE_RAY_CACHE") or Path.home() / ".cache" / "qe-ray").absolute()
 
 
 @cache
@@ -71,6 +76,11 @@ class Location:
         return Path(self.name).suffix.lower()
 
     @property
+    def format(self) -> str:
+        """Its ending, under any .gz."""
+        return Path(self.name.removesuffix(GZIP)).suffix.lower()
+
+    @property
     def parent(self) -> "Location":
         return Location(self.scheme, self.path.rpartition("/")[0] or "/")
 
@@ -89,6 +99,18 @@ class Location:
         if not self.is_dir():
             return []
         return sorted(info.base_name for info in self._fs.get_file_info(fs.FileSelector(self.path)))
+
+    def files_below(self) -> list["Location"]:
+        found = self._fs.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=True))
+        return [Location(self.scheme, path) for path in sorted(info.path for info in found if info.is_file)]
+
+    def stamps(self) -> dict["Location", list[int]]:
+        """The size and time of each file in this folder."""
+        found = self._fs.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return {self / info.base_name: [info.size, info.mtime_ns] for info in found if info.is_file}
+
+    def open_unpacked(self) -> IO[bytes]:
+        return CompressedInputStream(self.open(), "gzip") if self.name.endswith(GZIP) else self.open()
 
     def open(self) -> IO[bytes]:
         if not self.is_file():
@@ -165,6 +187,12 @@ class Location:
 
     def write_json(self, value: Any, indent: int | None = 1) -> None:
         self.write_bytes(json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+    def sweep_partial(self) -> None:
+        """Deletes what killed writers of this file left beside it."""
+        for name in self.parent.names():
+            if re.fullmatch(rf"\.{re.escape(self.name)}\.[0-9a-f]{{8}}{re.escape(PARTIAL)}", name):
+                (self.parent / name).delete()
 
     def delete(self) -> None:
         if self.is_dir():

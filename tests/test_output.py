@@ -12,7 +12,8 @@ from support.runs import train
 
 from qe_ray import Prediction, Span
 from qe_ray.cli.printing import print_marked
-from qe_ray.formats.predictions import CarriedColumns, as_table, read_predictions, schema_for, write_predictions
+from qe_ray.formats.carried import CarriedColumns
+from qe_ray.formats.predictions import as_table, read_predictions, schema_for, write_predictions
 from qe_ray.storage import Location
 
 ABOUT = {"format_version": 2, "pair": "en-de", "model_bytes": 900, "parameters": 70, "members": 3}

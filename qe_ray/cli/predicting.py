@@ -1,5 +1,6 @@
 """predict and submit."""
 
+import os
 from typing import Annotated, Literal
 
 import typer
@@ -7,17 +8,20 @@ from typer import Argument, Option
 
 from qe_ray.cli import options
 from qe_ray.cli.printing import print_marked, print_paths
+from qe_ray.errors import InputError
 
 
 def predict(
     context: typer.Context,
     ensemble: Annotated[str, Argument(help=options.MODEL_HELP)],
-    split: options.SplitName,
-    out: Annotated[str, Option(metavar="FILE", help="A .parquet, .jsonl or .csv file.")],
+    split: Annotated[str, Argument(metavar="SPLIT|FOLDER", help="A table, a split's prefix, a folder or a glob.")],
+    out: Annotated[str, Option(metavar="FILE|FOLDER/", help="A .parquet, .jsonl or .csv file; or a folder for parts.")],
     show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
     checks: Annotated[bool, Option("--checks", help="Add the exact checks' flags, and risk.")] = False,
     cuts: options.Cuts = "mcc",
     paragraphs: Annotated[bool, Option("--paragraphs", help="Score each row sentence by sentence.")] = False,
+    only: Annotated[str | None, Option(metavar="COLUMNS", help="Only these, such as src,mt,risk.")] = None,
+    keep_below: Annotated[float | None, Option(metavar="T", min=0, help="Only the rows with a lower risk.")] = None,
     predictor: options.MovedPredictors = None,
     precision: options.Precision = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
@@ -37,35 +41,50 @@ def predict(
     from qe_ray.cluster import session
     from qe_ray.cluster.batch import Pool, Spool
     from qe_ray.data.dataset import open_splits
+    from qe_ray.data.inputs import find_inputs
     from qe_ray.ensemble.builtin import model_folder
     from qe_ray.ensemble.store import read_manifest
     from qe_ray.formats.columns import LABEL_FIELDS
     from qe_ray.formats.predictions import check_destination, read_predictions
     from qe_ray.storage import Location
 
-    folder, file = model_folder(ensemble), Location.of(out)
-    manifest = read_manifest(folder)
-    splits = open_splits(split, options.reading(context, pair), default_pair=manifest.default_pair)
+    folder, file, reading = model_folder(ensemble), Location.of(out), options.reading(context, pair)
+    manifest, in_parts = read_manifest(folder), out.endswith(("/", os.sep))
+    if show and (in_parts or only or keep_below is not None):
+        raise InputError("--show needs one file with all rows and columns")
+    splits = [] if in_parts else open_splits(split, reading, manifest.default_pair, without=file)
     for one in splits:
         check_destination(file, one.location)
     if job_server:
         from qe_ray.cluster.jobs import Job
 
-        job = Job()
-        options.submit_job(context, job, [str(folder), job.attach(Location.of(split))], {"out": file})
+        job, where = Job(), Location.of(split)
+        if in_parts and not where.scheme:
+            raise InputError(f"{where}: with --job-server and a folder as --out, the input must be on s3://")
+        options.submit_job(context, job, [str(folder), job.attach(where)], {"out": f"{file}{'/' * in_parts}"})
         return
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
+    from qe_ray.cluster.corpus_job import CorpusJob
     from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
     from qe_ray.ensemble.prediction import Asked, Ensemble
+    from qe_ray.ensemble.wanted import Wanted
 
-    asked = Asked(cuts=cuts, checks=checks, paragraphs=paragraphs)
-    with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
-        work = PredictJob(Ensemble(folder, manifest.with_moved(predictor or [])), splits, spool, asked)
-        for one in splits:
-            work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
-        with session.connect(address):
-            work.run(file, pool, precision)
+    asked, names = Asked(cuts=cuts, checks=checks, paragraphs=paragraphs), (only or "").split(",")
+    wanted = Wanted(asked=asked, only=tuple(filter(None, map(str.strip, names))), keep_below=keep_below)
+    model = Ensemble(folder, manifest.with_moved(predictor or []), precision)
+    if in_parts:
+        corpus = CorpusJob(model, find_inputs(Location.of(split), file), reading, wanted, file)
+        if not corpus.is_done:
+            with session.connect(address):
+                corpus.run(pool, skip_invalid, batch_size)
+    else:
+        with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
+            work = PredictJob(model, splits, spool, wanted)
+            for one in splits:
+                work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
+            with session.connect(address):
+                work.run(file, pool)
     if show:
         from rich.console import Console
 

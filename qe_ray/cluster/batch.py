@@ -156,10 +156,10 @@ def _results(
 
 
 def map_chunks(
-    start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs
+    start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs, first: int = 0
 ) -> Iterator[tuple[Any, Any]]:
-    """Each chunk's result, with what the spool kept of it for the driver. `start` runs once an actor."""
-    delivered = 0
+    """Each chunk's result from `first` on, with what the spool kept for the driver. `start` runs once an actor."""
+    delivered = first
     with pool.capacity() as capacity:
         while delivered < len(spool):
             capacity.wait(pool.size((len(spool) - delivered) // spool.chunks_for_a_gpu + 1, 1))

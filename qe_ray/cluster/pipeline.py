@@ -59,7 +59,7 @@ def _predict(prepared: Prepared, name: str, pool: Pool) -> None:
         for split in splits:
             # The table's rows come first in the zip, so that it takes no segment of the next split.
             job.load(split, ((segment, row) for row, segment in zip(split.table_rows(), segments, strict=False)), True)
-        job.run(run.predictions(name), pool, "auto")
+        job.run(run.predictions(name), pool)
 
 
 def _submit(run: Run, name: str) -> None:

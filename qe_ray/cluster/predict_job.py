@@ -1,24 +1,29 @@
-"""Predicting a split of any size on Ray."""
+"""Predicting into one file on Ray. The driver reads and writes, so workers need reach neither."""
 
+import itertools
+import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from qe_ray.cluster.batch import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.parts import PLAN, Counts, counts_of, difference, identity, read_part, write_part
 from qe_ray.cluster.preflight import Needs
 from qe_ray.cluster.progress import StatusLine
 from qe_ray.data.labelling import chunks, split_like
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
 from qe_ray.ensemble.drift import Drift
-from qe_ray.ensemble.prediction import Asked, Ensemble
+from qe_ray.ensemble.prediction import Ensemble
 from qe_ray.ensemble.store import MANIFEST, Manifest
+from qe_ray.ensemble.wanted import Wanted
 from qe_ray.errors import InputError
+from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.cells import PAIR_FIELDS
-from qe_ray.formats.predictions import CarriedColumns, as_table, schema_for, write_predictions
+from qe_ray.formats.predictions import write_predictions
 from qe_ray.storage import Location
 
 CHUNK_ROWS = 256
@@ -26,24 +31,39 @@ Row = tuple[Segment, dict[str, Any]]
 log = logging.getLogger(__name__)
 
 
-def _start(folder: Location, manifest: Manifest, precision: str, schema: pa.Schema, asked: Asked) -> Work:
+def _start(folder: Location, manifest: Manifest, precision: str, schema: pa.Schema, wanted: Wanted) -> Work:
     ensemble = Ensemble(folder, manifest, precision)
 
     def work(numbered: list[tuple[int, list[Segment]]]) -> list[tuple[pa.Table, Drift]]:
-        predictions, drift = ensemble.predict([segment for _, segments in numbered for segment in segments], asked)
-        parts = zip(numbered, split_like(predictions, [segments for _, segments in numbered]), strict=True)
-        return [(as_table(own, first, schema), Drift() if at else drift) for at, ((first, _), own) in enumerate(parts)]
+        found, drift = ensemble.predict([segment for _, segments in numbered for segment in segments], wanted.asked)
+        parts = zip(numbered, split_like(found, [segments for _, segments in numbered]), strict=True)
+        return [
+            (wanted.table(own, first, schema)[0], Drift() if at else drift)
+            for at, ((first, _), own) in enumerate(parts)
+        ]
 
     return work
+
+
+def _resumable(folder: Location, job: Mapping[str, Any]) -> int:
+    """How many chunks an earlier try finished. What it left of another job is deleted."""
+    if (folder / PLAN).is_file() and (changed := difference((folder / PLAN).read_json(), job)):
+        log.warning(f"An unfinished job for this file was begun with {changed}, so this one starts again")
+        folder.delete()
+    names = set(folder.names())
+    return next(chunk for chunk in itertools.count() if f"{chunk}.parquet" not in names)
 
 
 class PredictJob:
     """`load` checks the input of each split, and needs no Ray; `run` does."""
 
-    def __init__(self, ensemble: Ensemble, splits: Sequence[Split], spool: Spool, asked: Asked | None = None) -> None:
-        self._asked = asked or Asked()
+    def __init__(self, ensemble: Ensemble, splits: Sequence[Split], spool: Spool, wanted: Wanted | None = None) -> None:
         self._ensemble, self._manifest, self._splits, self._spool = ensemble, ensemble.manifest, splits, spool
         self._others = list(dict.fromkeys(name for split in splits for name in split.other_columns))
+        self._wanted = (wanted or Wanted()).checked(
+            ensemble.manifest, [t for n in self._others for t in (n, f"input_{n}")]
+        )
+        self._others, self._asked = self._wanted.carried(self._others), self._wanted.asked
         # A model of several pairs always says each row's, in a column that takes the place of the input's own.
         self._own_pair_column = ensemble.manifest.default_pair is None
         if self._own_pair_column and all(split.columns.get("lp", "lp") == "lp" for split in splits):
@@ -52,7 +72,8 @@ class PredictJob:
             self._others, splits[0].table.schema if len(splits) == 1 and splits[0].table else None
         )
         self._pairs: set[str | None] = set()
-        self.rows = self.errors = 0
+        self._errors: list[dict[str, Any]] = []
+        self.rows = 0
 
     def load(self, split: Split, rows: Iterable[Row], skip_invalid: bool) -> None:
         limits = self._ensemble.limits()
@@ -70,37 +91,66 @@ class PredictJob:
             others = [{name: row.get(name) for name in self._others} for _, row in chunk]
             self._carried.observe(others)
             self._spool.add((self.rows, segments), others)
+            self._errors += [{"id": at, "error": s.error} for at, s in enumerate(segments, self.rows) if s.error]
             self.rows += len(segments)
-            self.errors += sum(bool(segment.error) for segment in segments)
 
     def _layout(self) -> tuple[pa.Schema, dict[str, Any]]:
         """The columns, and what says each row's pair: the metadata, the input's own columns, or one of ours."""
         first, manifest = self._splits[0], self._manifest
         carried_along = len(self._splits) == 1 and first.table is not None
         with_pair = self._own_pair_column or (len(self._pairs) > 1 and not carried_along)
-        schema = schema_for(manifest.weights, with_pair, self._asked.checks)
-        about = manifest.about | ({"checks": True} if self._asked.checks else {})
-        if with_pair:
+        schema = self._wanted.schema(manifest, with_pair)
+        about = manifest.about | ({"checks": True} if "risk" in schema.names else {})
+        if "lp" in schema.names:
             return schema, about | {"pair_columns": {"lp": "lp"}}
         titles = self._carried.titles(schema.names)
-        columns = {name: titles[column] for name, column in first.columns.items() if name in PAIR_FIELDS}
+        columns = {
+            name: titles[column] for name, column in first.columns.items() if name in PAIR_FIELDS and column in titles
+        }
         pair = next(iter(self._pairs)) if len(self._pairs) == 1 else first.options.pair
         return schema, about | {"pair": pair, "pair_columns": columns}
 
-    def run(self, out: Location, pool: Pool, precision: str) -> None:
-        folder, manifest, (schema, about) = self._ensemble.folder, self._manifest, self._layout()
-        start, total = partial(_start, folder, manifest, precision, schema, self._asked), Drift()
-        needs = Needs([folder / MANIFEST], [source.name for source in manifest.models.values()])
+    def _chunks(self, saved: Location, schema: pa.Schema, pool: Pool) -> Iterator[tuple[pa.Table, Counts]]:
+        """Each is saved as it comes, in case the job must resume."""
+        ensemble, manifest, spool, line = self._ensemble, self._manifest, self._spool, StatusLine()
+        inputs = [split.location for split in self._splits]
+        job = identity(manifest, inputs, self._splits[0].options, self._wanted, ensemble.precision)
+        job["options"]["batch_size"] = spool.chunk_rows
+        first, done = _resumable(saved, job), 0
+        for chunk in range(first):
+            done += (counts := counts_of(saved / f"{chunk}.parquet")).rows
+            yield read_part(saved / f"{chunk}.parquet"), counts
+        if before := done:
+            log.info(f"Resuming: {done:,} rows were done before")
+        start = partial(_start, ensemble.folder, manifest, ensemble.precision, schema, self._wanted)
+        needs = Needs([ensemble.folder / MANIFEST], [source.name for source in manifest.models.values()])
+        for chunk, ((table, drift), others) in enumerate(map_chunks(start, spool, pool, needs, first), first):
+            table = self._carried.append_to(table, [others[number - done] for number in table["id"].to_pylist()])
+            counts, done = Counts(rows=len(others), written=len(table), drift=drift), done + len(others)
+            if chunk == 0:
+                (saved / PLAN).write_json(job)
+            write_part(saved / f"{chunk}.parquet", table, counts)
+            line.count("Predicted", done - before, self.rows - before)
+            yield table, counts
+
+    def run(self, out: Location, pool: Pool) -> None:
+        (schema, about), total, saved = self._layout(), Counts(), out.parent / f".{out.name}.parts"
 
         def tables() -> Iterator[pa.Table]:
-            line, done = StatusLine(), 0
-            for (table, drift), others in map_chunks(start, self._spool, pool, needs):
-                total.add(drift)
-                line.count("Predicted", done := done + len(table), self.rows)
-                yield self._carried.append_to(table, others)
+            for table, counts in self._chunks(saved, schema, pool):
+                total.add(counts)
+                yield table
 
+        out.sweep_partial()
         write_predictions(out, tables(), about)
+        saved.delete()
         where = self._splits[0].location if len(self._splits) == 1 else self._splits[0].location.name
-        total.warn(manifest, where)
-        if self.errors:
-            log.warning(f"{where}: {self.errors} rows got an error instead of scores")
+        total.drift.warn(self._manifest, where)
+        if self._errors:
+            log.warning(f"{where}: {len(self._errors)} rows got an error instead of scores")
+        if self._wanted.keep_below is not None:
+            log.info(f"Kept {total.written:,} of {total.rows:,} rows")
+            (skipped := out + ".skipped.jsonl").delete()
+            if self._errors:
+                skipped.write_bytes("".join(json.dumps(error) + "\n" for error in self._errors).encode())
+                log.info(f"{skipped} has the errors")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from qe_ray.data.inputs import find_inputs, is_pattern, options_for
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split, is_table
 from qe_ray.errors import InputError
@@ -51,8 +52,13 @@ def _splits_by_pair(folder: Location) -> dict[str, dict[str, Location]]:
     return found
 
 
-def open_splits(where: str, options: ReadOptions, default_pair: str | None = None) -> list[Split]:
-    """One split or, for DATA/dev where DATA has a folder a pair, the dev split of each. `options.pair` picks one."""
+def open_splits(
+    where: str, options: ReadOptions, default_pair: str | None = None, without: Location | None = None
+) -> list[Split]:
+    """One split or, for DATA/dev where DATA has a folder a pair, the dev split of each. `options.pair` picks one.
+
+    Any other folder, or a glob, stands for all its files but `without`.
+    """
     location = Location.of(where)
     plain = is_table(location) or location.is_file() or (location + ".src").is_file()
     by_pair = {} if plain else _splits_by_pair(location if location.is_dir() else location.parent)
@@ -65,6 +71,8 @@ def open_splits(where: str, options: ReadOptions, default_pair: str | None = Non
             )
     found = {pair: splits[name] for pair, splits in by_pair.items() if name in splits}
     if not found:
+        if (location.is_dir() and not (location + ".src").is_file()) or is_pattern(location):
+            return [Split(one, options_for(one, options, default_pair)) for one in find_inputs(location, without)]
         return [Split(location, replace(options, pair=options.pair or default_pair))]
     if options.pair and options.pair not in found:
         raise InputError(f"--pair {options.pair}: {where} has {', '.join(found)}")

@@ -15,7 +15,7 @@ from qe_ray.formats.lines import DEFAULT_ENCODING, read_aligned
 from qe_ray.formats.opening import SUFFIXES, open_rows
 from qe_ray.formats.tables import Table
 from qe_ray.formats.versions import with_post_edits
-from qe_ray.storage import Location
+from qe_ray.storage import GZIP, Location
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
 from qe_ray.text.words import looks_untokenised
 
@@ -53,6 +53,8 @@ def warn_if_untokenised(sample: Sequence[Mapping[str, Any]], where: object, opti
 
 def is_table(location: Location) -> bool:
     """data.txt may be the prefix of data.txt.src."""
+    if location.name.endswith(GZIP):
+        return location.format in (".tsv", ".csv", ".jsonl")
     return location.suffix in tables.SUFFIXES or (location.suffix in SUFFIXES and not (location + ".src").is_file())
 
 
@@ -94,7 +96,9 @@ class Split:
 
     def _find_files(self, needs: Collection[str]) -> None:
         stem = f"{self.location.name}."
-        endings = [name.removeprefix(stem) for name in self.location.parent.names() if name.startswith(stem)]
+        names = [name for name in self.location.parent.names() if name.startswith(stem)]
+        # Of a file that is there both packed and unpacked, the unpacked one counts.
+        endings = {name.removeprefix(stem).removesuffix(GZIP): name for name in reversed(names)}
         if self.location.is_file() and "src" not in endings and self.location.suffix not in (".src", ".mt"):
             raise InputError(
                 f"{self.location}: {self.location.suffix or 'a file without an ending'} is an unknown format. "
@@ -107,9 +111,9 @@ class Split:
         if {"tags", "tok.src", "tok.mt"} <= set(endings):
             log.info(f"{self.location}: reading the text from .tok.src and .tok.mt, to which the tags refer")
             wanted |= {"src": ("tok.src",), "mt": ("tok.mt",)}
-        for name in ["src", "mt", "lp", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(endings)]:
+        for name in ["src", "mt", "lp", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(list(endings))]:
             if ending := next(filter(endings.__contains__, wanted.get(name, [name])), None):
-                self.files[name] = self.location + f".{ending}"
+                self.files[name] = self.location.parent / endings[ending]
         for name in (name for name in needs if name not in self.files):
             raise InputError(
                 f"{self.location}.{name}: no such file. A split is the prefix of line-aligned files "
@@ -133,7 +137,13 @@ class Split:
     @property
     def tokenised_twin(self) -> bool:
         """Whether it reads the organisers' tokens from beside the raw text, which then need no --raw."""
-        return "src" in self.files and self.files["src"] != self.location + ".src"
+        return "src" in self.files and self.files["src"].name.startswith(f"{self.location.name}.tok.")
+
+    @property
+    def is_raw(self) -> bool:
+        """Whatever the format implies, tags refer to the words between spaces."""
+        implied = bool(self.table and self.table.raw) and not {"tags", "source_tags"} & set(self.fields)
+        return (self.options.raw or implied) and not self.tokenised_twin
 
     def where_too_long(self, segment: Segment) -> str:
         return self.where(segment.line, "src" if len(segment.src) > len(segment.mt) else "mt")
@@ -143,7 +153,9 @@ class Split:
             return f"{self.files.get(name) or self.files['src']}, line {line}"
         return f"{self.location}, {self.table.place} {line}"
 
-    def _cells(self, names: Collection[str]) -> Cells:
+    def cells(self, without: Collection[str] = ()) -> Cells:
+        """Each row's line, its fields as they are written, and its table row."""
+        names = [name for name in self.fields if name not in without]
         if self.table is None:
             files = {name: file for name, file in self.files.items() if name in names}
             return ((line, cells, {}) for line, cells in read_aligned(files, self.options.encoding))
@@ -154,7 +166,7 @@ class Split:
 
     def table_rows(self) -> Iterator[dict[str, Any]]:
         """One for each segment, without parsing any; empty for line-aligned files."""
-        return (row for _, _, row in self._cells(self.fields))
+        return (row for _, _, row in self.cells())
 
     def _check_layout(self, segment: Segment, first: dict[str | None, tuple[str, int]]) -> None:
         """A row whose tags fit only another layout than its neighbours' has lost or gained a word."""
@@ -171,12 +183,8 @@ class Split:
 
     def rows(self, without: Collection[str] = ()) -> Iterator[tuple[Segment, dict[str, Any]]]:
         """Each segment with its table row. Fields named in `without` are neither read nor checked."""
-        options = self.options
-        # Tags refer to the words between spaces.
-        implied = bool(self.table and self.table.raw) and not {"tags", "source_tags"} & set(self.fields)
-        raw = (options.raw or implied) and not self.tokenised_twin
-        skipped = {*without, *(PAIR_FIELDS if options.as_format_1 else ())}
-        stream = self._cells([name for name in self.fields if name not in skipped])
+        options, raw = self.options, self.is_raw
+        stream = self.cells({*without, *(PAIR_FIELDS if options.as_format_1 else ())})
         sample = list(itertools.islice(stream, SAMPLE_ROWS))
         if not sample:
             others = self.table.left_alone.items() if self.table else ()

@@ -14,7 +14,7 @@ from qe_ray.ensemble.calibration import CUTS
 from qe_ray.ensemble.drift import Drift
 from qe_ray.ensemble.pieces import Pieces
 from qe_ray.ensemble.risk import with_checks
-from qe_ray.ensemble.store import Manifest, checked_file
+from qe_ray.ensemble.store import Manifest, Weights, checked_file
 from qe_ray.errors import InputError
 from qe_ray.estimator.inference import estimate
 from qe_ray.estimator.model import Estimator
@@ -36,6 +36,8 @@ class Asked:
     cuts: str = "mcc"
     checks: bool = False
     paragraphs: bool = False
+    # None for all that the ensemble has.
+    tasks: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.cuts not in CUTS:
@@ -53,7 +55,7 @@ class Ensemble:
 
     def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto") -> None:
         check_precision(precision)
-        self.folder, self.manifest, self._precision = folder, manifest, precision
+        self.folder, self.manifest, self.precision = folder, manifest, precision
         self._files = [checked_file(folder, member.file) for member in manifest.members]
         self._rates_file = manifest.edit_rates_file and checked_file(folder, manifest.edit_rates_file)
         self._reads_post_edit = manifest.reads_post_edit
@@ -62,7 +64,7 @@ class Ensemble:
 
     @cached_property
     def _members(self) -> tuple[list[Estimator], EditRates | None]:
-        models = PinnedModels(self.manifest.models, self.manifest.pair, Compute.here(self._precision))
+        models = PinnedModels(self.manifest.models, self.manifest.pair, Compute.here(self.precision))
         members = [load_member(*both, models) for both in zip(self.manifest.settings, self._files, strict=True)]
         return members, EditRates(self._rates_file.read_json()) if self._rates_file else None
 
@@ -109,23 +111,28 @@ class Ensemble:
     def _fits(self, segment: Segment) -> bool:
         return not self._limits.problem(segment)
 
-    def _read(self, segments: Sequence[Segment], cuts: str) -> tuple[list[Prediction], Sequence[Segment]]:
+    def _read(
+        self, segments: Sequence[Segment], weights: Weights, cuts: str
+    ) -> tuple[list[Prediction], Sequence[Segment]]:
         """Also gives the segments with their pseudo-PEs."""
         with threads_for(sum(len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments)):
             with self._loading:
                 members, rates = self._members
             segments = self._with_pseudo_pes(segments, members[0].models)
-            outputs = estimate(members, LiveFeatures(segments, rates), list(self.manifest.weights))
+            outputs = estimate(members, LiveFeatures(segments, rates), list(weights))
         outputs = [with_empty_mt_rule(member, segments) for member in outputs]
-        return predictions_from(self.manifest, self.manifest.weights, segments, outputs, cuts), segments
+        return predictions_from(self.manifest, weights, segments, outputs, cuts), segments
 
     def predict(self, segments: Sequence[Segment], asked: Asked | None = None) -> tuple[list[Prediction], Drift]:
         """A segment that has an error gets a row without scores."""
         asked, valid = asked or Asked(), [segment for segment in segments if not segment.error]
         divided = [Pieces(segment, asked.paragraphs, self._fits) for segment in valid]
+        weights = {t: own for t, own in self.manifest.weights.items() if asked.tasks is None or t in asked.tasks}
         to_read = [pieces.to_read for pieces in divided]
-        found, read = self._read([piece for own in to_read for piece in own], asked.cuts) if any(to_read) else ([], [])
+        found, read = (
+            self._read([piece for own in to_read for piece in own], weights, asked.cuts) if any(to_read) else ([], [])
+        )
         whole = zip(divided, split_like(found, to_read), strict=True)
-        scored: Iterator[Prediction] = (p.prediction(own, self.manifest, self.manifest.weights) for p, own in whole)
+        scored: Iterator[Prediction] = (p.prediction(own, self.manifest, weights) for p, own in whole)
         scored = map(with_checks, scored) if asked.checks else scored
         return [Prediction(**unscored(s)) if s.error else next(scored) for s in segments], self._drift(valid, read)

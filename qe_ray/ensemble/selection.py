@@ -13,7 +13,7 @@ from qe_ray.ensemble.answers import predictions_from
 from qe_ray.ensemble.calibration import fit_decisions
 from qe_ray.ensemble.candidates import Bench, Candidate
 from qe_ray.ensemble.combination import average, equal_weights, greedy_weights
-from qe_ray.ensemble.store import Manifest
+from qe_ray.ensemble.store import Manifest, Weights
 from qe_ray.errors import InputError, RunError
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.metrics.layouts import Labels, unfolded_labels
@@ -22,7 +22,6 @@ from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.storage import Location
 from qe_ray.tasks import TASKS
 
-Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
 
 

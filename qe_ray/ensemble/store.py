@@ -17,6 +17,7 @@ from qe_ray.storage import Location
 FORMAT_VERSION = 2
 MANIFEST = "ensemble.json"
 _OWN_FILE = re.compile(r"(member-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +37,7 @@ class Manifest(Decisions):
     members: list[Member]
     models: dict[str, ModelSource]
     # Per task, each member's share.
-    weights: dict[str, list[float]]
+    weights: Weights
     edit_rates_file: str | None
     pseudo_pe_model: str | None
     # Mean and standard deviation of the edit rate between dev's MT and pseudo-PE.

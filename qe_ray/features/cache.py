@@ -20,7 +20,7 @@ from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.metrics.layouts import Array
-from qe_ray.storage import Location
+from qe_ray.storage import Location, cache_folder
 
 SHARD_SENTENCES = 256
 DEFAULT_CAP_GB = 20.0
@@ -33,7 +33,7 @@ _FULLNESS_AFTER_EVICTION = 0.9
 
 
 def folder(kind: str = "trunks") -> Path:
-    return Path(os.environ.get("QE_RAY_CACHE") or Path.home() / ".cache" / "qe-ray").absolute() / kind
+    return cache_folder() / kind
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from qe_ray.errors import InputError
-from qe_ray.storage import Location
+from qe_ray.storage import GZIP, Location
 
 DEFAULT_ENCODING = "utf-8"
 MAX_LINE_CHARACTERS = 10**7
@@ -19,7 +19,7 @@ class EncodingError(InputError):
 
 def _open(file: Location, encoding: str, newline: str) -> io.TextIOWrapper:
     # Undecodable bytes are let through as surrogates, so that the message can name their line.
-    return io.TextIOWrapper(file.open(), encoding, "surrogateescape", newline=newline)
+    return io.TextIOWrapper(file.open_unpacked(), encoding, "surrogateescape", newline=newline)
 
 
 def read_lines(file: Location, encoding: str = DEFAULT_ENCODING, keep_ends: bool = False) -> Iterator[str]:
@@ -38,6 +38,10 @@ def read_lines(file: Location, encoding: str = DEFAULT_ENCODING, keep_ends: bool
                 yield line if keep_ends else line.rstrip("\r\n")
     except UnicodeError as error:
         raise EncodingError(f"{file}: {advice}") from error
+    except OSError as error:
+        if file.name.endswith(GZIP):
+            raise InputError(f"{file}: truncated, or not a gzip file ({error})") from error
+        raise
     except LookupError as error:
         raise InputError(f"--encoding {encoding}: unknown encoding") from error
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qe_ray.errors import InputError
+from qe_ray.formats.carried import as_json
 from qe_ray.formats.cells import (
     NUMBER,
     PAIR_FIELDS,
@@ -29,7 +30,7 @@ from qe_ray.formats.results import Prediction, Span
 from qe_ray.formats.tables import open_table
 from qe_ray.storage import Location
 from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
-from qe_ray.text.checks.flag import Flag
+from qe_ray.text.flags import Flag
 
 FORMAT_VERSION = 2
 SUFFIXES = (".parquet", ".jsonl", ".csv")
@@ -96,60 +97,16 @@ def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema
     return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, schema)
 
 
-class CarriedColumns:
-    """The input's other columns. JSON Lines declares no types, so they are learnt from all rows before writing."""
-
-    def __init__(self, names: Sequence[str], schema: pa.Schema | None) -> None:
-        self._declared = schema is not None
-        # None stands for mixed types, which are written as text.
-        self._types = {name: schema.field(name).type if schema else pa.null() for name in names}
-
-    def observe(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        for name, known in self._types.items():
-            if known is not None and not self._declared:
-                try:
-                    both = [pa.schema({name: kind}) for kind in (known, pa.array([row.get(name) for row in rows]).type)]
-                    self._types[name] = pa.unify_schemas(both, promote_options="permissive").field(0).type
-                except (pa.ArrowException, OverflowError):
-                    self._types[name] = None
-
-    def _type(self, name: str) -> pa.DataType | None:
-        """Parquet cannot hold an object without keys."""
-        return None if "struct<>" in str(self._types[name]) else self._types[name]
-
-    def titles(self, own: Sequence[str]) -> dict[str, str]:
-        """What each is called beside our `own` columns."""
-        titles: dict[str, str] = {}
-        for name in self._types:
-            title, taken = name, {*titles.values(), *self._types.keys() - {name}}
-            while plain_name(title) in own or title in taken:
-                title = f"input_{title}"
-            titles[name] = title
-        return titles
-
-    def append_to(self, table: pa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-        for name, title in self.titles(table.column_names).items():
-            values, kind = [row.get(name) for row in rows], self._type(name)
-            if kind is None:
-                values = [value if value is None or isinstance(value, str) else _json(value) for value in values]
-            table = table.append_column(title, pa.array(values, kind or pa.string()))
-        return table
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
-
-
 def csv_cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
-    text = _json(value) if isinstance(value, list | dict) else str(value)
+    text = as_json(value) if isinstance(value, list | dict) else str(value)
     return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table], meta: dict[str, Any]) -> None:
     waiting = [next(tables)]
-    with pq.ParquetWriter(stream, waiting[0].schema.with_metadata({_METADATA_KEY: _json(meta)})) as writer:
+    with pq.ParquetWriter(stream, waiting[0].schema.with_metadata({_METADATA_KEY: as_json(meta)})) as writer:
         for table in tables:
             if sum(map(len, waiting)) >= _ROW_GROUP:
                 writer.write_table(pa.concat_tables(waiting))
@@ -163,7 +120,7 @@ def _as_text(table: pa.Table, suffix: str, first: bool) -> str:
     if suffix == ".jsonl":
         # JSON has no NaN, which a carried column may hold.
         finite = ({k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()} for r in rows)
-        return "".join(_json(row) + "\n" for row in finite)
+        return "".join(as_json(row) + "\n" for row in finite)
     text = io.StringIO()
     lines = ([table.column_names] if first else []) + [list(row.values()) for row in rows]
     # Quoting all text keeps a cell whole even where a spreadsheet splits at semicolons.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
-from qe_ray.text.checks.flag import Flag
+from qe_ray.text.flags import Flag
 
 
 @dataclass(frozen=True)

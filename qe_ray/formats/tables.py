@@ -247,4 +247,4 @@ def open_table(file: Location, encoding: str, tsv_quotes: str, known: Callable[[
     """`known` counts the expected columns among some names, which tells a header from a title above it."""
     if file.suffix == ".parquet":
         return _parquet(file)
-    return _json_lines(file, encoding) if file.suffix == ".jsonl" else _delimited(file, encoding, tsv_quotes, known)
+    return _json_lines(file, encoding) if file.format == ".jsonl" else _delimited(file, encoding, tsv_quotes, known)

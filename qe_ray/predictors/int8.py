@@ -26,20 +26,22 @@ class _Rounded:
     def __init__(self, weight: Tensor, bias: Tensor | None, typical: Tensor | None) -> None:
         outputs, inputs = weight.shape
         centre, self._factor, self._outliers = torch.zeros(inputs), torch.ones(inputs), torch.arange(0)
-        inner = weight
+        size = torch.ones(inputs)
         if typical is not None:
             centre, spread = typical.mean(0), typical.std(0) + 1e-6
             self._outliers = spread.topk(min(_OUTLIERS, inputs // 8)).indices
             # A feed-forward layer's inner channels fire too seldom for a probe to show their sizes.
             power = _SMOOTHING * (inputs <= outputs)
-            size = (spread.clamp(min=spread.median()) / (torch.linalg.vector_norm(weight, dim=0) + 1e-6)) ** power
-            self._factor, inner = (1 / size).index_fill_(0, self._outliers, 0), weight * size
-            inner.index_fill_(1, self._outliers, 0)
-            centre.index_fill_(0, self._outliers, 0)
-        self._shift = -centre * self._factor
+            size = (spread.clamp(min=spread.median()) / (weight.square().sum(0).sqrt() + 1e-6)) ** power
+            self._factor = 1 / size
+            for by_channel in (self._factor, size, centre):
+                by_channel.index_fill_(0, self._outliers, 0)
+        self._shift, inner = -centre * self._factor, weight * size
         # Without VNNI, two products are summed in 16 bits, which 8-bit weights would overflow.
-        self._scales = inner.abs().amax(1).clamp_(min=1e-12) / (127 if hardware.has_vnni() else 63)
-        whole = (inner / self._scales[:, None]).round_()
+        self._scales = torch.maximum(inner.amax(1), -inner.amin(1)).clamp_(min=1e-12) / (
+            127 if hardware.has_vnni() else 63
+        )
+        whole = inner.div_(self._scales[:, None]).round_()
         self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
         self._zeros = torch.zeros(outputs, dtype=torch.int64)
         constant = weight @ centre + (0 if bias is None else bias)

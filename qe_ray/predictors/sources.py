@@ -1,16 +1,20 @@
 """Finding a model's files, by hub name or path, and telling whether they are the ones trained on."""
 
 import hashlib
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from qe_ray.errors import InputError
+from qe_ray.storage import Location, cache_folder
 
 _SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
 # Whole or in shards; safetensors where the model has them.
 _WEIGHTS = (["model.safetensors", "model-*-of-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*-of-*.bin"])
+_WORTH_KEEPING_BYTES = 10**8
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,19 @@ def weight_files(path: Path) -> list[Path]:
 
 
 @cache
-def _sha256(files: tuple[Path, ...], stamps: tuple[tuple[int, int], ...]) -> str:
+def _sha256(files: tuple[Path, ...], stamps: tuple[tuple[int, int, int], ...]) -> str:
+    """Reading gigabytes takes seconds, so a large model's is kept on disk for as long as its files are untouched."""
+    kept = cache_folder() / "fingerprints" / hashlib.sha256(repr((files, stamps)).encode()).hexdigest()
+    with suppress(OSError):
+        return kept.read_text()
     digest = hashlib.sha256()
     for file in files:
         with file.open("rb") as stream:
             while block := stream.read(2**22):
                 digest.update(block)
+    if sum(size for size, _, _ in stamps) > _WORTH_KEEPING_BYTES:
+        with suppress(OSError):
+            Location.of(kept).write_bytes(digest.hexdigest().encode())
     return digest.hexdigest()
 
 
@@ -44,7 +55,7 @@ def _fingerprint(path: Path) -> str:
     files = tuple(weight_files(path))
     if not files:
         raise InputError(f"{path}: holds no model.safetensors or pytorch_model.bin; for fairseq or THUMT, name the .pt")
-    return _sha256(files, tuple((file.stat().st_size, file.stat().st_mtime_ns) for file in files))
+    return _sha256(files, tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)))
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -56,6 +67,8 @@ def _download(name: str, revision: str | None) -> Path:
 
     # A pinned commit never changes, so a cached copy needs no network.
     for offline in (True, False) if revision else (False,):
+        if revision and not offline:
+            log.info(f"Downloading {name} from the model hub; this happens once")
         for weights in _WEIGHTS:
             with suppress(*((OSError,) if offline else ())):
                 if weight_files(folder := snapshot(weights, offline)):

@@ -12,7 +12,8 @@ from qe_ray.data.split import Split
 from qe_ray.ensemble.store import Manifest
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
-from qe_ray.formats.predictions import CarriedColumns, as_table, csv_cell, schema_for, write_predictions
+from qe_ray.formats.carried import CarriedColumns
+from qe_ray.formats.predictions import as_table, csv_cell, schema_for, write_predictions
 from qe_ray.review import wording
 from qe_ray.review.scored import Job, reasons
 from qe_ray.storage import Location

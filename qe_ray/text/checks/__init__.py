@@ -1,7 +1,7 @@
 """Exact checks for what a client always rejects. In doubt they stay silent, and leave the verdict to the model."""
 
 from qe_ray.text.checks import codes, language, numbers, shape
-from qe_ray.text.checks.flag import Flag, Texts
+from qe_ray.text.flags import Flag, Texts
 from qe_ray.text.languages import languages_of
 from qe_ray.text.markup import blanked
 

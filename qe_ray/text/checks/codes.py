@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from qe_ray.text.checks.flag import Flag, Texts
+from qe_ray.text.flags import Flag, Texts
 from qe_ray.text.markup import VOID_ELEMENTS, Kind, Markup, find_markup
 
 # Their values are for readers, and so get translated.

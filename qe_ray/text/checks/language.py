@@ -6,8 +6,8 @@ from typing import Any
 
 import regex
 
-from qe_ray.text.checks.flag import Flag, Texts
 from qe_ray.text.checks.shape import size
+from qe_ray.text.flags import Flag, Texts
 from qe_ray.text.languages import english_name
 
 # Not a piece of an identifier, a path or a file name.

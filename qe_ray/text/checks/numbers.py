@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from qe_ray.text.checks.flag import Flag, Texts
+from qe_ray.text.flags import Flag, Texts
 from qe_ray.text.numerals import Numeral, find_numerals, spellings
 
 _AFTERNOON = re.compile(r"\d\s?p\.?\s?m\b|下午|晚上|午後|오후|odpoledne|вечера|de la tarde", re.IGNORECASE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
-from qe_ray.text.checks.flag import Flag, Texts
+from qe_ray.text.flags import Flag, Texts
 
 _HAN, _SYLLABLES = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Hangul}]")
 # A word or, where words have no spaces, a character.
