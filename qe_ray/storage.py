@@ -56,7 +56,10 @@ class Location:
             return where
         text = os.fspath(where).removeprefix("file://")
         scheme, found, rest = text.partition("://")
-        return cls(scheme, rest.rstrip("/")) if found else cls("", os.path.normpath(Path(text).expanduser().absolute()))
+        if found:
+            return cls(scheme, rest.rstrip("/"))
+        # Arrow takes forward slashes on Windows too.
+        return cls("", os.path.normpath(Path(text).expanduser().absolute()).replace(os.sep, "/"))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}" if self.scheme else self.path

@@ -1,6 +1,7 @@
 """Bad input exits 2 before Ray starts, naming file, line and cause."""
 
 import json
+from unittest import mock
 
 import pytest
 from support.common import command, edit_line, lines_of, write_split
@@ -110,3 +111,8 @@ def test_a_runs_dev_file_that_was_cut_short_is_refused(format_1, own_run):
         (own_run / "run.json").write_text(json.dumps(manifest | {"scored": {"dev": None}}))
     write_split(own_run / "data" / "dev", jsonl=lines_of(own_run / "data" / "dev.jsonl")[:20])
     command("select", own_run).refused("dev.jsonl: truncated")
+
+
+def test_a_local_ray_is_refused_on_windows(trained, data, tmp_path):
+    with mock.patch("qe_ray.cluster.resources.sys", platform="win32"):
+        command("predict", trained / "ensemble", data / "dev", "--out", tmp_path / "p.csv").refused("on Windows")

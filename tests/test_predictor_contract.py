@@ -13,6 +13,8 @@ from qe_ray.estimator.tensors import read_tensors, write_tensors
 from qe_ray.estimator.trial import Trial
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.stored import StoredFeatures
+from qe_ray.predictors.int8 import Int8Dense
+from qe_ray.predictors.layers import Dense
 from qe_ray.predictors.translation import translate
 from qe_ray.storage import Location
 
@@ -180,3 +182,29 @@ def test_translates_alike_in_any_batch(family, predictor_path):
 def test_low_precision_stays_close(precision, segments):
     exact, rough = (states(models_of(tiny.FAIRSEQ, p), segments, "forced", 1)[1] for p in ("fp32", precision))
     assert 0 < (exact - rough).norm() / exact.norm() < 0.05
+
+
+def test_int8_keeps_apart_the_channels_that_its_probe_found_large():
+    torch.manual_seed(0)
+    exact, sizes = (
+        Dense(torch.randn(64, 256), torch.randn(64)),
+        torch.ones(256).index_fill(0, torch.tensor([3, 99]), 200),
+    )
+    exact.weight[:, [3, 99]] /= 200
+    probed, blind, x = Int8Dense(exact), Int8Dense(exact), torch.randn(50, 256) * sizes
+    probed.listening = True
+    probed(torch.randn(40, 256) * sizes)
+    errors = [float((layer(x) - exact(x)).norm() / exact(x).norm()) for layer in (probed, blind)]
+    assert errors[0] < 0.02 < errors[1]
+    torch.testing.assert_close(probed(x[:7]), probed(x)[:7], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["xlmr", "bert"])
+def test_running_text_has_the_subwords_of_the_sentence_and_some_for_every_word(family, predictor_path):
+    tokeniser = models_of(predictor_path(family)).tokeniser("tiny")
+    words = ["The", "baker", "(", "not", "\u200b", "Ben", ")", ",", "repairs", "bridges", "."]
+    encoded = tokeniser.encode("baseline", words, ["</s>"], running=True)
+    natural = tokeniser.source.located("The baker (not \u200b Ben), repairs bridges.")[0]
+    assert encoded.encoder[1 : 1 + len(natural)] == natural and all(a < b for a, b in encoded.src_spans)
+    assert [tokeniser.source.text(encoded.encoder[a:b]).strip() for a, b in encoded.src_spans[-3:]] == words[-3:]
+    assert tokeniser.target_end not in encoded.encoder[slice(*encoded.mt_spans[0])]

@@ -14,7 +14,7 @@ import pytest
 import torch
 from support import tiny
 from support.common import SHARED, command, lines_of, needs_shared
-from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, titled, wait_for
+from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, wait_for
 from support.runs import first_lines, train
 
 from qe_ray.data.dataset import SAMPLE
@@ -102,18 +102,18 @@ def test_the_same_command_resumes_after_sigkill_and_after_ctrl_c(space, data, tm
         with Driver(*search) as driver:
             driver.wait_for(lambda epochs=epochs: sum(map(len, epochs_of(run).values())) >= epochs, "some epochs")
             started.extend(driver.descendants())
+            (scratch,) = (Path(p.cmdline()[-1]) for p in driver.process.children() if "janitor" in str(p.cmdline()))
             driver.process.send_signal(interruption)
             outcome = driver.finish()
         assert outcome.code != 0 and "Traceback" not in outcome.err
-        wait_for(lambda: not titled(started, "ResourceTrainable"), "the trials' workers to end")
+        wait_for(lambda: not any(map(alive, started)), "Ray's processes to end")
+        wait_for(lambda scratch=scratch: not scratch.exists(), "Ray's scratch folder to go")
         status = command("status", run, "--json").json
         assert status["trials_left"] and not status["live"]
         stages.append(epochs_of(run))
     assert [(trial["state"], trial["epochs"]) for trial in on_ray(*search).json["trials"]] == [("finished", 8)] * 6
     for stage in stages:
         assert_nothing_redone(stage, epochs_of(run))
-    # Checked last, because Ray's agents outlive a killed driver by a minute.
-    wait_for(lambda: not any(map(alive, started)), "Ray's processes to end")
 
 
 def test_if_all_trials_fail_the_first_cause_is_shown(space, data, tmp_path):

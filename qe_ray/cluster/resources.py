@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import time
 from typing import Any
 
@@ -25,6 +26,8 @@ def check_before_start(address: str | None, cpus: float, gpus: float | str | Non
     if address:
         _check_address(address)
         return
+    if sys.platform == "win32":
+        raise InputError("on Windows, a local Ray cannot be kept off the network; use WSL, --address or --job-server")
     import torch
 
     # Counting GPUs takes hold of none.

@@ -4,13 +4,16 @@ import json
 import logging
 import os
 import secrets
-import shutil
 import site
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
+
+import psutil
 
 import qe_ray
 from qe_ray.cluster.resources import MOST_PENDING, local_cpus
@@ -86,7 +89,10 @@ def _init(**options: Any) -> None:
 def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
     # Sockets live under this folder, and their paths are limited to about 100 bytes.
     scratch = Path(tempfile.mkdtemp(prefix="qe-", dir="/tmp" if Path("/tmp").is_dir() else None))
-    stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+    # In a session of its own, so that Ctrl-C spares it; -P keeps this folder's modules off its path.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), str(scratch)]
+    janitor = stack.enter_context(Popen(command, stdin=PIPE, start_new_session=True, stdout=DEVNULL, stderr=DEVNULL))
+    others = set(psutil.Process().children(recursive=True))
     home = str(Path.home())
     os.environ.update(loopback_environment(scratch))
     try:
@@ -105,6 +111,9 @@ def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
             # Workers get the real home back, with its model cache and credentials.
             runtime_env={"env_vars": {**worker, "HOME": home}},
         )
+        assert janitor.stdin is not None
+        janitor.stdin.writelines(b"%d\n" % one.pid for one in set(psutil.Process().children(recursive=True)) - others)
+        janitor.stdin.flush()
     finally:
         os.environ["HOME"] = home
 

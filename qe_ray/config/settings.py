@@ -123,6 +123,7 @@ class TrialSettings:
     layer: Layer = -1
     pooling: Literal["first", "mean"] = "first"
     hter_pooling: Literal["first", "mean"] = "first"
+    whiten: bool = False
     fine_tune: bool = False
     adapters: Adapters = field(default_factory=Adapters)
     evidence: Evidence = field(default_factory=Evidence)

@@ -20,13 +20,14 @@ _STRUCTURAL = (
     "input",
     "running_text",
     "layer",
+    "whiten",
     "evidence.",
     "train.post_edit",
     "adapters.sites",
 )
 # Keys that decide the shape and meaning of a trial's weights, which it takes from the member that it starts as.
 _INHERITED = (
-    *("predictor", "input", "running_text", "layer", "pooling", "hter_pooling", "fine_tune"),
+    *("predictor", "input", "running_text", "layer", "pooling", "hter_pooling", "whiten", "fine_tune"),
     *("adapters.sites", "adapters.neck", "evidence.", "context.width", "context.contrast", "context.peaks"),
 )
 

@@ -11,6 +11,7 @@ from qe_ray.config.settings import TrialSettings
 from qe_ray.errors import InputError
 from qe_ray.estimator.adapters import Adapter, adapters_at
 from qe_ray.estimator.heads import ContextHeads, LinearHeads, Side
+from qe_ray.estimator.whitening import Whitening
 from qe_ray.features.batch import EstimatorBatch
 from qe_ray.features.evidence import SIDES, widths
 from qe_ray.predictors.base import Trunk
@@ -63,6 +64,7 @@ class Estimator(nn.Module):
         # One column of evidence gains its weight a step at a time, too slowly for the paper's rate and five epochs.
         # A mark across the whole state is learnt as fast as anything else in it.
         self.form_mark = nn.Parameter(torch.randn(hidden)) if settings.evidence.character_forms else None
+        self.whitening = Whitening(hidden) if settings.whiten else None
         self.to(compute.device)
 
     def weights(self) -> dict[str, Tensor]:
@@ -99,6 +101,8 @@ class Estimator(nn.Module):
         subwords, evidence = batch.subwords, dict(batch.evidence)
         # The cache keeps trunks in the trial's precision, but the residual stream is always fp32.
         trunk = Trunk({name: part.float() for name, part in batch.trunk.parts.items()}, batch.trunk.projected)
+        if self.whitening:
+            trunk.parts = {"stream": self.whitening(trunk.parts["stream"])}
         network = self.models.network(self.settings.predictor) if self.tuned is None else self.tuned
         words = network.words(subwords, trunk, self.encoder_adapters, self.adapters)
         states = {side: F.layer_norm(x, x.shape[1:]) for side, x in zip(SIDES, words, strict=True)}

@@ -23,6 +23,7 @@ _WARM_UP = 0.15
 # Sorting by length plus this much noise keeps padding low, yet mixes the batches anew each epoch.
 _LENGTH_NOISE = 6
 _OPTIMIZER = "optimizer."
+_WHITENING_ROWS = 1000
 
 
 def learning_rate_factor(schedule: str, progress: float) -> float:
@@ -63,6 +64,9 @@ class Trial:
         self.estimator = Estimator(settings, models)
         self._statistics = {task: LabelStatistics.of(train.corpus.flat(task)) for task in settings.loss.tasks}
         self.estimator.heads.pooled.scale_to(self._statistics)
+        if self.estimator.whitening:
+            rows = np.unique(np.linspace(0, len(train.corpus) - 1, _WHITENING_ROWS).astype(int)).tolist()
+            self.estimator.whitening.fit(train.host_batch(models, settings, rows).trunk.parts["stream"].float())
         self._loss = MultiTaskLoss(settings.loss, self._statistics)
         self._optimizer = torch.optim.AdamW(
             self.estimator.parameter_groups(), weight_decay=settings.train.weight_decay, fused=True

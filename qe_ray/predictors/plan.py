@@ -51,6 +51,8 @@ class TrunkPlan:
             raise InputError("input forced scores the MT a word at a time, so it cannot go with running_text")
         if outline.top_site_only and (settings.fine_tune or sites != 1):
             raise InputError(f"{name} runs through transformers, so it takes only adapters.sites=1, and no fine_tune")
+        if settings.whiten and (outline.translates or settings.fine_tune or sites != 1):
+            raise InputError("whiten needs an encoder-only predictor with adapters.sites=1, and no fine_tune")
         cut = None if settings.fine_tune or isinstance(sites, str) else 2 * depth - sites
         if cut is not None and cut < 0:
             raise InputError(f"adapters.sites {sites}: there are {2 * depth} up to layer {depth}; or use `all`")
