@@ -111,7 +111,7 @@ def pairs_data(data, tmp_path_factory):
 def reviewer(pairs_space, pairs_data, draws, tmp_path_factory):
     """An ensemble of one, made as the built-in models are."""
     folder = tmp_path_factory.mktemp("reviewer") / "run"
-    reading = ["pair=any", "running_text=true", "evidence.edit_hints=false", "evidence.edit_rates=false"]
+    reading = ["pair=any", "running_text=true", "whiten=true", "evidence.edit_hints=false", "evidence.edit_rates=false"]
     heads = ["context.contrast=true", "context.peaks=true", "loss.da=1", "train.epochs=1"]
     rounding = ["train.precision=int8", "ensemble.precision=int8", "augment.post_edits=1"]
     train(pairs_space, reading + heads + rounding, pairs_data, folder, draws[:1])

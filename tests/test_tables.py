@@ -93,7 +93,7 @@ def test_another_encoding_is_named_and_then_read(encoding, tmp_path):
     ("name", "content", "cause"),
     [
         ("x.csv", "src,mt,target\na,b,c\n", "'mt' and 'target' are ambiguous"),
-        ("x.csv", "English,German\na,b\n", "--columns"),
+        ("x.csv", "Quelle,Ziel\na,b\n", "--columns"),
         ("x.csv", "src,mt\na,b\nYes, sir,Ja\n", "line 3: 3 cells under 2 columns"),
         ("x.csv", 'src,mt\n"a,b\nc,d\n', "line 2: broken quoting"),
         ("x.csv", "src,mt,hter\na,b,nan\n", "line 2: HTER 'nan' is not a number"),
