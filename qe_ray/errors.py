@@ -1,4 +1,4 @@
-"""The two failures that reach users as a message instead of a traceback."""
+"""The failures that reach users as a message instead of a traceback."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was sound, but the work could not be finished."""
+
+
+class DiskError(OSError):
+    """This machine's own disk has failed the work, which another machine might still do."""

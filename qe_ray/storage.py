@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import re
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +15,7 @@ from typing import IO, Any
 from pyarrow import ArrowInvalid, Buffer, CompressedInputStream, fs, memory_map
 
 from qe_ray.errors import InputError
+from qe_ray.scratch import Scratch
 
 PARTIAL, GZIP = ".partial", ".gz"
 # The scheme of the package's own models, which lie at another path on each node of a cluster.
@@ -174,7 +174,7 @@ class Location:
                 yield file
             return
         # Arrow cannot abandon an upload, so none begins until the content is whole.
-        with tempfile.TemporaryDirectory(prefix="qe-ray-") as scratch:
+        with Scratch() as scratch:
             with (whole := Path(scratch) / "whole").open("wb") as file:
                 yield file
             with memory_map(str(whole)) as mapped:
@@ -192,10 +192,11 @@ class Location:
         self.write_bytes(json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 
     def sweep_partial(self) -> None:
-        """Deletes what killed writers of this file left beside it."""
-        for name in self.parent.names():
-            if re.fullmatch(rf"\.{re.escape(self.name)}\.[0-9a-f]{{8}}{re.escape(PARTIAL)}", name):
-                (self.parent / name).delete()
+        """Deletes what killed writers left beside this file, or anywhere in this folder. No writer may be alive."""
+        own, files = (".+", self.files_below()) if self.is_dir() else (re.escape(self.name), self.parent.stamps())
+        for file in files:
+            if re.fullmatch(rf"\.{own}\.[0-9a-f]{{8}}{re.escape(PARTIAL)}", file.name):
+                file.delete()
 
     def delete(self) -> None:
         if self.is_dir():

@@ -17,8 +17,11 @@ from support.common import models_of, segments_of, settings_of
 from qe_ray.data import corpus as corpus_module
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import parse_segment
+from qe_ray.errors import DiskError
 from qe_ray.features import cache, stored
+from qe_ray.features.exchange import Exchange
 from qe_ray.features.stored import StoredFeatures
+from qe_ray.storage import Location
 
 WORDS = st.lists(st.sampled_from(["a", "b", "橋"]), max_size=4).map(" ".join)
 CELLS = st.fixed_dictionaries({"src": WORDS, "mt": WORDS}, optional={"pe": WORDS, "ppe": WORDS, "da": st.floats(-9, 9)})
@@ -45,10 +48,11 @@ class TestTrunkCache:
         self.folder, self.segments, self.built, compute = tmp_path, segments_of(data / "dev"), [], stored._with_trunks
         monkeypatch.setattr(stored, "_with_trunks", lambda *given: self.built.append(len(given[2])) or compute(*given))
 
-    def stream(self, segments=None, path=tiny.FAIRSEQ, precision="fp32", name="x", **changes):
+    def stream(self, segments=None, path=tiny.FAIRSEQ, precision="fp32", name="x", exchange=None, **changes):
         corpus = Corpus.write(self.folder / name, segments or self.segments)
         settings = settings_of(**{"adapters__sites": 1, "train__post_edit": "pseudo"} | changes)
-        batch = StoredFeatures(corpus, True).host_batch(models_of(path, precision), settings, list(range(len(corpus))))
+        features = StoredFeatures(corpus, True, exchange=exchange)
+        batch = features.host_batch(models_of(path, precision), settings, list(range(len(corpus))))
         return batch.trunk.parts["stream"]
 
     def test_all_that_changes_a_trunk_is_in_its_key(self):
@@ -71,6 +75,17 @@ class TestTrunkCache:
         with ThreadPoolExecutor(4) as pool:
             assert len({stream.shape for stream in pool.map(lambda n: self.stream(name=str(n)), range(4))}) == 1
         assert self.built == [32]
+
+    @pytest.mark.parametrize(("bytes_a_second", "damaged", "built"), [(1e15, 0, 32), (1e15, 1, 40), (1e-3, 0, 64)])
+    def test_another_node_takes_the_shards_that_are_quicker_to_send(self, monkeypatch, bytes_a_second, damaged, built):
+        monkeypatch.setattr(cache, "SHARD_SENTENCES", 8)
+        link = Exchange(Location.of(self.folder / "run"))
+        monkeypatch.setattr(Exchange, "_bytes_a_second", property(lambda _: bytes_a_second, lambda *_: None), False)
+        first = self.stream(exchange=link)
+        for shard in list((self.folder / "run").glob("*.arrow"))[:damaged]:
+            shard.write_bytes(shard.read_bytes()[:-100])
+        monkeypatch.setenv("QE_RAY_CACHE", str(self.folder / "other node"))
+        assert torch.equal(self.stream(exchange=link), first) and sum(self.built) == built
 
     def test_a_damaged_shard_is_built_again(self):
         expected = self.stream()
@@ -98,6 +113,6 @@ class TestTrunkCache:
             raise OSError(errno.ENOSPC, "No space left on device")
 
         monkeypatch.setattr(Path, "replace", full)
-        with pytest.raises(OSError, match=r"No space left.*trunks"):
+        with pytest.raises(DiskError, match=r"No space left.*trunks"):
             StoredFeatures(corpus, True).host_batch(models_of(tiny.FAIRSEQ), settings_of(), [0])
         assert not list(cache.folder().glob("*/*"))

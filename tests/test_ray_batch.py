@@ -1,6 +1,7 @@
 """`predict` and `pseudo-pe` on a private local Ray."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -43,6 +44,18 @@ def test_two_actors_of_which_one_is_killed_lose_and_repeat_no_row(trained, data,
         assert not (tmp_path / "p.csv").exists()
         assert driver.finish().code == 0, driver.err
     assert_same_scores(predicted(tmp_path / "p.csv"), expected * copies)
+
+
+def test_ctrl_c_prints_nothing_of_rays(trained, data, tmp_path):
+    write_split(tmp_path / "many", **{name: lines_of(data / f"dev.{name}") * 300 for name in ("src", "mt", "ppe")})
+    options = ["--out", tmp_path / "p.jsonl", "--actors", 2, "--batch-size", 16]
+    with Driver("predict", trained / "ensemble", tmp_path / "many", *options, wrapper=["setsid"]) as driver:
+        driver.wait_for(lambda: "Predicted" in driver.err, "the first rows")
+        # A terminal interrupts the whole process group.
+        os.killpg(driver.process.pid, signal.SIGINT)
+        outcome = driver.finish()
+    lines = [line for line in outcome.err.splitlines() if not line.startswith("Predicted")]
+    assert (outcome.code, outcome.out, lines) == (130, "", ["", "Stopped. The same command resumes the job."])
 
 
 def test_a_skipped_sentence_gets_an_error_and_other_columns_are_carried(trained, tmp_path):

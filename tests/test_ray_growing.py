@@ -83,3 +83,20 @@ def test_a_batch_job_asks_for_all_its_actors_and_takes_up_a_node_that_joins(clus
         kill([first])
         assert driver.finish().code == 0, driver.err
     assert len(lines_of(tmp_path / "p.jsonl")) == 640
+
+
+def test_a_node_whose_disk_fails_is_retired_and_only_the_last_halts_the_search(
+    cluster, space, data, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("QE_RAY_CACHE")
+    (tmp_path / "no-folder").touch()
+    cluster.grow(num_cpus=1, num_gpus=0, cache=tmp_path / "no-folder")
+    run, settings = tmp_path / "run", ["--set=resources.gpus=0", "--set=search.trials=2", "--json"]
+    with cluster.start("search", space, "--data", data, "--out", run, *settings) as driver:
+        assert driver.finish().code == 1 and "had to stop" in driver.err and "no-folder" in driver.err
+    cluster.grow(num_cpus=1, num_gpus=0, cache=tmp_path / "cache")
+    with cluster.start("run", space, "--data", data, "--out", run, *settings) as driver:
+        driver.wait_for(lambda: list(run.glob("trunks/*.arrow")), "a shard for other nodes")
+        assert len(driver.finish().json["members"]) == 2
+        assert driver.err.count("goes on without node") == 1
+    assert not (run / "trunks").exists()

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import print_marked, print_paths
+from qe_ray.cli.printing import print_marked, print_paths, resumable
 from qe_ray.errors import InputError
 
 
@@ -76,14 +76,14 @@ def predict(
     if in_parts:
         corpus = CorpusJob(model, find_inputs(Location.of(split), file), reading, wanted, file)
         if not corpus.is_done:
-            with session.connect(address):
+            with resumable("job"), session.connect(address):
                 corpus.run(pool, skip_invalid, batch_size)
     else:
         with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
             work = PredictJob(model, splits, spool, wanted)
             for one in splits:
                 work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
-            with session.connect(address):
+            with resumable("job"), session.connect(address):
                 work.run(file, pool)
     if show:
         from rich.console import Console

@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from qe_ray.reports.headlines import FLATTERY, Rows, headlines, score_rows
@@ -98,3 +99,12 @@ def print_marked(console: "Console", row: "Prediction", name: str = "") -> None:
     console.print(Text.assemble("  -   " if score is None else f"{score:<5.2f} ", text), soft_wrap=True)
     for flag in row.flags or []:
         console.print(Text(harmless(f"      {flag.kind}: {flag.message}"), "red"), soft_wrap=True)
+
+
+@contextmanager
+def resumable(work: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"\nStopped. The same command resumes the {work}.", file=sys.stderr)
+        raise

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
-from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table
+from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
 from qe_ray.errors import InputError, RunError
 
 _STOP_SECONDS = 60
@@ -72,11 +72,8 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         begins_from = loaded.run.init if not run.manifest_file.is_file() else None
         origin = origin_of(model_folder(begins_from)) if begins_from else None
         prepared = prepare(loaded, data, reading, run, skip_invalid, origin)
-        try:
+        with resumable("run"):
             selected = execute(prepared, address, whole_job=name == "run")
-        except KeyboardInterrupt:
-            print("\nStopped. The same command resumes the run.", file=sys.stderr)
-            raise
         if selected is None:
             status(str(run.folder), as_json)
         else:

@@ -2,7 +2,6 @@
 
 import logging
 import pickle
-import tempfile
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -15,6 +14,7 @@ import pyarrow as pa
 from qe_ray.cluster import preflight
 from qe_ray.cluster.resources import MOST_PENDING, Capacity, check_before_start, slots
 from qe_ray.errors import InputError, RunError
+from qe_ray.scratch import Scratch
 
 # Ray's default is to restart a crashing actor without end.
 _RESTARTS = 3
@@ -57,7 +57,7 @@ class Spool:
     def __init__(self, chunk_rows: int, fixed: bool = False) -> None:
         """Unless the size is `fixed`, a GPU takes several chunks at a time."""
         self.chunk_rows, self.chunks_for_a_gpu = chunk_rows, 1 if fixed else GPU_ROWS // chunk_rows
-        self._folder = tempfile.TemporaryDirectory(prefix="qe-ray-")
+        self._folder = Scratch()
         self._chunks = 0
 
     def __enter__(self) -> "Spool":

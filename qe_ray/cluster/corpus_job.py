@@ -24,7 +24,7 @@ from qe_ray.errors import InputError
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.cells import CellError
 from qe_ray.formats.predictions import FORMAT_VERSION
-from qe_ray.storage import PARTIAL, Location
+from qe_ray.storage import Location
 
 DONE, WORK, SKIPPED = "_SUCCESS", "_work", "_skipped"
 _BYTES_A_ROW = 200
@@ -206,8 +206,7 @@ class CorpusJob:
             [ensemble.folder / MANIFEST, out / PLAN], [m.name for m in ensemble.manifest.models.values()]
         )
         total = self._score(self._shards(records), scoring, pool, needs)
-        for name in (name for name in out.names() if name.endswith(PARTIAL)):
-            (out / name).delete()
+        out.sweep_partial()
         (out / DONE).write_json({name: getattr(total, name) for name in ("rows", "written", "errors")})
         (out / WORK).delete()
         total.drift.warn(ensemble.manifest, out)

@@ -4,12 +4,12 @@ import glob
 import logging
 import shlex
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from qe_ray.cluster.session import NO_CALLING_HOME, PACKAGE, prepare_client
 from qe_ray.errors import InputError, RunError
+from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from qe_ray.text.languages import parse_pair
 
@@ -21,8 +21,9 @@ class Job:
     """A command, with the local files that it reads. They travel in the job's working folder."""
 
     def __init__(self) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="qe-ray-")
-        self._folder = Path(self._scratch.name)
+        self._scratch = Scratch()
+        self._folder = Path(self._scratch.name) / "job"
+        self._folder.mkdir()
         self._bytes = 0
 
     def attach_text(self, name: str, text: str) -> str:

@@ -46,7 +46,8 @@ def _select(run: Run, capacity: Capacity) -> dict[str, Any]:
         return select(run, records, settings, run.ensemble)
 
     # Selection holds more at once than a trial does, so it takes a whole GPU.
-    selected = preflight.in_worker(work, cpus=cpus, gpus=float(capacity.gpus > 0), what="selection")
+    gpus = float(capacity.gpus > 0)
+    selected = preflight.in_worker(work, cpus=cpus, gpus=gpus, what="selection", not_on=capacity.retired)
     record_selection(run, selected)
     warn_of_training_words(run.ensemble)
     return selected.summary
@@ -90,6 +91,7 @@ def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[st
     pool = Pool(address=address, cpus=resources.cpus if address else None, gpus=asked)
     with ExitStack() as stack:
         stack.enter_context(lease.hold(run.folder))
+        run.folder.sweep_partial()
         stack.enter_context(session.connect(address))
         from qe_ray.cluster.search import search
 
@@ -105,6 +107,7 @@ def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[st
         _retry_if_all_failed(run)
         if run.trials_left():
             search(run, capacity, needs)
+        run.shared_trunks.delete()
         ranked_trials(run)  # Says why, if no trial succeeded.
         if not whole_job:
             return None

@@ -2,13 +2,13 @@
 
 import socket
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qe_ray.cluster.resources import live_nodes, slots_on
+from qe_ray.cluster.resources import avoiding, live_nodes, slots_on
 from qe_ray.doctor.versions import minor_versions, version_problems
 from qe_ray.errors import InputError, RunError
 from qe_ray.storage import Location
@@ -71,15 +71,18 @@ def answer_of(task: Any, what: str) -> Any:
         raise RunError(f"{what} failed: {cause}") from error
 
 
-def in_worker(work: Callable[..., Answer], *arguments: Any, cpus: float, gpus: float, what: str) -> Answer:
+def in_worker(
+    work: Callable[[], Answer], *, cpus: float, gpus: float, what: str, not_on: Collection[str] = ()
+) -> Answer:
     """In a process of its own, which gives all its memory back."""
     import ray
 
     def checked() -> Answer:
         require_held_gpu()
-        return work(*arguments)
+        return work()
 
-    return answer_of(ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(checked).remote(), what)
+    task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1, label_selector=avoiding(not_on))(checked)
+    return answer_of(task.remote(), what)
 
 
 def _gpu_facts() -> tuple[int, str]:

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Collection
 from typing import Any
 
 from qe_ray.errors import InputError
@@ -62,9 +63,14 @@ def slots_on(node: dict[str, Any], cpus: float, gpus: float) -> int:
     return min(int(node["Resources"].get(kind, 0) / each + 1e-6) for kind, each in wanted.items() if each)
 
 
-def slots(cpus: float, gpus: float) -> int:
-    """How many workers of this size fit at once."""
-    return sum(slots_on(node, cpus, gpus) for node in live_nodes())
+def slots(cpus: float, gpus: float, without: Collection[str] = ()) -> int:
+    """How many workers of this size fit at once, `without` the nodes of these ids."""
+    return sum(slots_on(node, cpus, gpus) for node in live_nodes() if node["NodeID"] not in without)
+
+
+def avoiding(nodes: Collection[str]) -> dict[str, str]:
+    """A label selector."""
+    return {"ray.io/node-id": f"!in({','.join(sorted(nodes))})"} if nodes else {}
 
 
 class Capacity:
@@ -77,6 +83,8 @@ class Capacity:
     def __init__(self, cpus: float, asked: float | None, local: bool) -> None:
         self.cpus, self.local, self.auto = cpus, local, asked is None
         self.gpus = asked or 0.0
+        # The ids of nodes whose disks have failed.
+        self.retired: set[str] = set()
         self._requests: list[Any] = []
         self._told = False
 
@@ -90,7 +98,8 @@ class Capacity:
         from ray.util import placement_group
 
         bundle = {"CPU": self.cpus} | ({"GPU": gpus} if gpus else {})
-        self._requests += [placement_group([bundle]) for _ in range(min(count, MOST_PENDING))]
+        for _ in range(min(count, MOST_PENDING)):
+            self._requests.append(placement_group([bundle], bundle_label_selector=[avoiding(self.retired)]))
 
     def withdraw(self) -> None:
         from ray.util import remove_placement_group
@@ -98,16 +107,16 @@ class Capacity:
         while self._requests:
             remove_placement_group(self._requests.pop())
 
-    def _has_room(self) -> bool:
-        if self.auto and not self.gpus and slots(self.cpus, 1):
+    def has_room(self) -> bool:
+        if self.auto and not self.gpus and slots(self.cpus, 1, self.retired):
             self.gpus = 1.0
-        return slots(self.cpus, self.gpus) > 0
+        return slots(self.cpus, self.gpus, self.retired) > 0
 
     def wait(self, workers: int) -> None:
         """Until one worker fits, while asking for all that could be used. Then `gpus` is settled for now."""
         self.withdraw()
         waited, wanted = 0, f"{self.cpus:g} CPUs" + ("" if self.auto else f" and {self.gpus:g} GPUs")
-        while not self._has_room():
+        while not self.has_room():
             if self.local:
                 raise InputError(f"{wanted} are asked for, which is more than Ray may use on this machine")
             if waited == 0:
@@ -133,4 +142,4 @@ class Capacity:
 
     def gpus_have_joined(self) -> bool:
         """Whether work that began on CPUs for want of GPUs should `wait` again, and go on there."""
-        return self._would_take_gpus and slots(self.cpus, 1) > 0
+        return self._would_take_gpus and slots(self.cpus, 1, self.retired) > 0

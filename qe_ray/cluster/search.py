@@ -6,22 +6,22 @@ work at once. A trial's settings are drawn only when it has a worker, with all t
 
 import logging
 import sys
-import tempfile
 import time
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, NoReturn
 
 from ray import tune
 
 from qe_ray.cluster.draws import Draws, restored_asha
-from qe_ray.cluster.preflight import Needs
+from qe_ray.cluster.preflight import Needs, node_name
 from qe_ray.cluster.progress import StatusLine, search_status
-from qe_ray.cluster.resources import Capacity, slots
+from qe_ray.cluster.resources import Capacity, avoiding, slots
 from qe_ray.cluster.sharing import gpus_per_trial
 from qe_ray.cluster.worker import TrialWorker
 from qe_ray.errors import InputError, RunError
 from qe_ray.features import cache
 from qe_ray.runs.records import Run, TrialRecord
+from qe_ray.scratch import Scratch
 
 # How often a trial may lose its worker before it counts as the cause, as when it runs out of memory.
 LOST_WORKER_RETRIES = 3
@@ -42,7 +42,8 @@ class _Conductor(tune.Callback):
         self.cache_bytes: dict[str, int] = {}
         # Why we broke off, since Tune wraps whatever a callback raises.
         self.halted_by: Exception | None = None
-        self.moving_to_gpus = False
+        # Whether it was only to go on from the checkpoints, on other nodes.
+        self.regrouping = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its callbacks for a restore that we never ask for."""
@@ -62,14 +63,31 @@ class _Conductor(tune.Callback):
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if time.monotonic() - self._looked > _LOOK_SECONDS:
-            self._looked, self._slots = time.monotonic(), max(1, slots(self._capacity.cpus, self._gpus))
+            self._slots = max(1, slots(self._capacity.cpus, self._gpus, self._capacity.retired))
+            self._looked = time.monotonic()
             # One trial stands for all, since each look may be a request to S3.
             if running := next((trial for trial in trials if trial.status == "RUNNING"), None):
                 self._refresh(running)
                 self.show()
             if self._capacity.gpus_have_joined():
-                self.moving_to_gpus = True
-                raise RunError("GPUs have joined")
+                log.info("GPUs have joined the cluster; the trials go on there from their last checkpoints")
+                self._regroup()
+
+    def _regroup(self) -> NoReturn:
+        """Tune cannot change what its waiting trials ask for, so it must begin again."""
+        self.regrouping = True
+        raise RunError("regrouping")
+
+    def _halt(self, result: dict[str, Any]) -> NoReturn:
+        if node := result["unfit_node"]:
+            self._capacity.retired.add(node)
+            if self._capacity.has_room():
+                name = node_name({"NodeManagerHostname": result["hostname"], "NodeID": node})
+                log.warning(f"The search goes on without {name}: {result['halt']}")
+                self._regroup()
+        kind = InputError if result["refused"] else RunError
+        self.halted_by = kind(f"the search had to stop: {result['halt']}. The same command resumes it")
+        raise self.halted_by
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         record = self._refresh(trial)
@@ -79,9 +97,7 @@ class _Conductor(tune.Callback):
 
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: Any, **info: Any) -> None:
         if "halt" in result:
-            kind = InputError if result["refused"] else RunError
-            self.halted_by = kind(f"the search had to stop: {result['halt']}. The same command resumes it")
-            raise self.halted_by
+            self._halt(result)
         if "cache_bytes" in result:
             self.cache_bytes[result["hostname"]] = result["cache_bytes"]
         self._refresh(trial)
@@ -99,7 +115,7 @@ class _Conductor(tune.Callback):
         self._end(record)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        if self.halted_by or self.moving_to_gpus:
+        if self.halted_by or self.regrouping:
             return
         if (record := self._refresh(trial)).state == "running":
             cause = " ".join(str(trial.get_error()).split())[:500]
@@ -110,14 +126,14 @@ class _Conductor(tune.Callback):
 
 def _tune(run: Run, capacity: Capacity, needs: Needs) -> _Conductor:
     gpus = gpus_per_trial(run, capacity)
-    conductor, worker = (
-        _Conductor(run, capacity, gpus),
-        tune.with_parameters(TrialWorker, folder=run.folder, needs=needs),
-    )
+    conductor = _Conductor(run, capacity, gpus)
+    worker = tune.with_parameters(TrialWorker, folder=run.folder, needs=needs, on_cluster=not capacity.local)
+    bundle = {"CPU": capacity.cpus, "GPU": gpus}
+    request = tune.PlacementGroupFactory([bundle], bundle_label_selector=[avoiding(capacity.retired)])
     # Tune's own files are scratch: restoring from them would unpickle, and could not add trials.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, redirect_stdout(sys.stderr):
+    with Scratch() as scratch, redirect_stdout(sys.stderr):
         tuner = tune.Tuner(
-            tune.with_resources(worker, {"cpu": capacity.cpus, "gpu": gpus}),
+            tune.with_resources(worker, request),
             tune_config=tune.TuneConfig(
                 scheduler=restored_asha(run.space, run.records()),
                 num_samples=run.trials_left(),
@@ -135,7 +151,7 @@ def _tune(run: Run, capacity: Capacity, needs: Needs) -> _Conductor:
         try:
             tuner.fit()
         except (tune.TuneError, RunError, InputError) as error:
-            if not conductor.moving_to_gpus:
+            if not conductor.regrouping:
                 cause = str(error).strip().splitlines()[-1]
                 stopped = RunError(f"the search had to stop: {cause}. The same command resumes it")
                 raise conductor.halted_by or stopped from error
@@ -145,8 +161,7 @@ def _tune(run: Run, capacity: Capacity, needs: Needs) -> _Conductor:
 def search(run: Run, capacity: Capacity, needs: Needs) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     capacity.wait(run.trials_left())
-    while (conductor := _tune(run, capacity, needs)).moving_to_gpus and run.trials_left():
-        log.info("GPUs have joined the cluster; the trials go on there from their last checkpoints")
+    while (conductor := _tune(run, capacity, needs)).regrouping and run.trials_left():
         capacity.wait(run.trials_left())
     conductor.show(last=True)
     for host, size in conductor.cache_bytes.items():

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import ray
 import torch
 from ray import tune
 
 from qe_ray.cluster.preflight import Needs
 from qe_ray.config.settings import SettingError
-from qe_ray.errors import InputError, RunError
+from qe_ray.errors import DiskError, InputError, RunError
 from qe_ray.features import cache
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.runs.training import RecordedTrial, TrainingData, is_rung
@@ -15,8 +16,8 @@ from qe_ray.storage import Location
 
 
 class TrialWorker(tune.Trainable):
-    def setup(self, config: dict[str, Any], folder: Location, needs: Needs) -> None:
-        self._run, self._needs = Run(folder), needs
+    def setup(self, config: dict[str, Any], folder: Location, needs: Needs, on_cluster: bool) -> None:
+        self._run, self._needs, self._on_cluster = Run(folder), needs, on_cluster
         self._data: TrainingData | None = None
         self.reset_config(config)
 
@@ -39,7 +40,7 @@ class TrialWorker(tune.Trainable):
             if record.state == "running":
                 if self._trial is None:
                     torch.set_num_threads(run.space.run.resources.cpus)
-                    self._data = self._data or TrainingData(run)
+                    self._data = self._data or TrainingData(run, self._on_cluster)
                     self._trial = RecordedTrial(run, record, self._data)
                 self._trial.step()
                 news = {"cache_bytes": cache.size_bytes()} if len(record.epochs) == 1 else {}
@@ -63,4 +64,5 @@ class TrialWorker(tune.Trainable):
             return self._advance()
         except (InputError, OSError) as error:
             # A full disk or a GPU that torch cannot use is not this trial's fault, and would fail the others too.
-            return {"halt": str(error), "refused": isinstance(error, InputError)}
+            node = ray.get_runtime_context().get_node_id() if isinstance(error, DiskError) else None
+            return {"halt": str(error), "refused": isinstance(error, InputError), "unfit_node": node}

@@ -2,7 +2,6 @@
 
 import json
 import math
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -39,13 +38,13 @@ def joined(rows: Sequence[Mapping[str, Array]]) -> Arrays:
 
 
 def write_shard(file: Path, arrays: Arrays, columns: pa.RecordBatch | None = None) -> None:
-    """`columns` go beside the arrays. The file appears whole or not at all."""
+    """`columns` go beside the arrays. The file appears whole or not at all, and has one writer at a time."""
     fields, values = (list(columns.schema), columns.columns) if columns else ([], [])
     for name, (flat, lengths) in arrays.items():
         offsets = np.concatenate([[0], lengths.cumsum()]) * math.prod(flat.shape[1:])
         values.append(pa.LargeListArray.from_arrays(offsets, flat.ravel()))
         fields.append(pa.field(name, values[-1].type, metadata={_SHAPE: json.dumps(flat.shape[1:])}))
-    batch, partial = pa.record_batch(values, pa.schema(fields)), file.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    batch, partial = pa.record_batch(values, pa.schema(fields)), file.with_name(f".{file.name}{PARTIAL}")
     try:
         with partial.open("wb") as stream, pa.ipc.new_file(stream, batch.schema) as writer:
             writer.write_batch(batch)

@@ -31,6 +31,7 @@ from qe_ray.features.stored import StoredFeatures
 from qe_ray.hardware import Compute
 from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.predictors.sources import pin
+from qe_ray.scratch import Scratch
 
 SIZE = Size(hidden=128, layers=2, encoder_ffn=512, decoder_ffn=512, vocabulary=2000)
 _SENTENCES, _EPOCHS = 128, 3
@@ -110,10 +111,7 @@ def examine(expected_versions: Mapping[str, str | None], has_gpu: bool | None = 
         found = replace(
             found, device=compute.name, precision=compute.precision, gpu_memory_bytes=gpu.memory_bytes if gpu else None
         )
-        with (
-            tempfile.TemporaryDirectory(prefix="qe-ray-", ignore_cleanup_errors=True) as scratch,
-            cache.moved_to(Path(scratch)),
-        ):
+        with Scratch() as scratch, cache.moved_to(Path(scratch)):
             return replace(found, **_trial_run(compute, Path(scratch)))
     except (RuntimeError, OSError, InputError) as error:
         return replace(found, problems=[*problems, f"fails a trial run: {str(error).strip().splitlines()[0]}"])

@@ -6,9 +6,12 @@ shard in hand.
 """
 
 import hashlib
+import itertools
 import os
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,8 @@ from filelock import FileLock, Timeout
 from qe_ray.data.arrays import Arrays, ArrayStore, Ragged, Shard, write_shard
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment
-from qe_ray.errors import InputError
+from qe_ray.errors import DiskError, InputError
+from qe_ray.features.exchange import Exchange
 from qe_ray.metrics.layouts import Array
 from qe_ray.storage import Location, cache_folder
 
@@ -88,12 +92,22 @@ class Evictor:
         self._unlisted = min(cap - size, (1 - _FULLNESS_AFTER_EVICTION) * cap)
 
 
+@contextmanager
+def _own_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DiskError(str(error)) from error
+
+
 def local_copy(file: Location) -> Path:
     """Of a shard whose name tells its content."""
     if (copy := folder() / "corpus" / file.name).is_file():
         os.utime(copy)
     else:
-        Location.of(copy).write_bytes(file.read_bytes())
+        content = file.read_bytes()
+        with _own_disk():
+            Location.of(copy).write_bytes(content)
     return copy
 
 
@@ -125,32 +139,50 @@ def _find(own: Path, keys: Array) -> tuple[list[Shard], Array]:
     return shards, places[inverse]
 
 
+def _obtain(file: Path, write: Callable[[], None], exchange: Exchange | None) -> Shard:
+    if exchange and not file.is_file():
+        exchange.fetch(file)
+    while (shard := _opened(file)) is None:
+        if exchange:
+            exchange.build(file, write)
+        else:
+            write()
+    return shard
+
+
+@_own_disk()
 def cached_rows(
     corpus: Corpus,
     recipe: str,
     identity: Callable[[Segment], object],
     compute: Callable[[Sequence[Segment]], Arrays],
     reached: Callable[[int, int], None] = lambda done, total: None,
+    exchange: Exchange | None = None,
 ) -> ArrayStore:
     """`recipe` and a segment's `identity` must together decide all that `compute` makes of it."""
     own = folder() / _digest(f"{_VERSION} {recipe}".encode()).hex()
     own.mkdir(parents=True, exist_ok=True)
     keys = np.fromiter((_digest(repr(identity(segment)).encode()) for segment in corpus), _KEY, len(corpus))
     (shards, places), evictor = _find(own, keys), Evictor()
+    starts, done = list(range(0, len(corpus), SHARD_SENTENCES)), int((places[:, 0] >= 0).sum())
+    if exchange:
+        # Nodes share no locks. In orders of their own, they seldom build the same shard at once.
+        random.Random().shuffle(starts)
+
+    def write(file: Path, start: int, missing: Array) -> None:
+        segments = corpus.segments(start, start + SHARD_SENTENCES)
+        key = Ragged(keys[missing].view(np.uint8), np.full(len(missing), _KEY_BYTES))
+        write_shard(file, compute([segments[at - start] for at in missing]) | {"key": key})
+
     # First build what nobody else is building, then wait for the rest.
-    for timeout in (0, -1):
-        for start in range(0, len(corpus), SHARD_SENTENCES):
-            if not len(missing := start + np.flatnonzero(places[start : start + SHARD_SENTENCES, 0] < 0)):
-                continue
-            file = own / f"{_digest(keys[missing].tobytes()).hex()}.arrow"
-            # Shards share 256 lock files, which therefore need no clearing up.
-            with suppress(Timeout), FileLock(folder() / f"{file.name[:2]}.lock", timeout=timeout):
-                while (shard := _opened(file)) is None:
-                    segments = corpus.segments(start, start + SHARD_SENTENCES)
-                    key = Ragged(keys[missing].view(np.uint8), np.full(len(missing), _KEY_BYTES))
-                    write_shard(file, compute([segments[at - start] for at in missing]) | {"key": key})
-                places[missing] = [(len(shards), row) for row in range(len(missing))]
-                shards.append(shard)
-                evictor.added(file)
-                reached(min(start + SHARD_SENTENCES, len(corpus)), len(corpus))
+    for timeout, start in itertools.product((0, -1), starts):
+        if not len(missing := start + np.flatnonzero(places[start : start + SHARD_SENTENCES, 0] < 0)):
+            continue
+        file = own / f"{_digest(keys[missing].tobytes()).hex()}.arrow"
+        # Shards share 256 lock files, which therefore need no clearing up.
+        with suppress(Timeout), FileLock(folder() / f"{file.name[:2]}.lock", timeout=timeout):
+            shards.append(_obtain(file, partial(write, file, start, missing), exchange))
+            places[missing] = [(len(shards) - 1, row) for row in range(len(missing))]
+            evictor.added(file)
+            reached(done := done + len(missing), len(corpus))
     return ArrayStore(shards, places)

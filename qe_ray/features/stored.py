@@ -16,6 +16,7 @@ from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subw
 from qe_ray.features.cache import cached_rows
 from qe_ray.features.edit_rates import RATE_ARRAYS
 from qe_ray.features.evidence import SIDES, array_names, text_evidence
+from qe_ray.features.exchange import Exchange
 from qe_ray.features.post_edits import post_edits
 from qe_ray.hardware import inference_positions, upload
 from qe_ray.metrics.layouts import Array
@@ -57,6 +58,7 @@ class StoredFeatures:
     training: bool
     # Hears how many sentences of how many have their trunks, while those are computed.
     on_trunks: Callable[[int, int], None] = lambda done, total: None
+    exchange: Exchange | None = None
 
     def __post_init__(self) -> None:
         self._stores: dict[str, ArrayStore] = {}
@@ -79,7 +81,7 @@ class StoredFeatures:
             def compute_rows(segments: Sequence[Segment]) -> Arrays:
                 return _with_trunks(models, settings, [encode(models, settings, s, post_edit) for s in segments])
 
-            self._stores[key] = cached_rows(self.corpus, recipe, identity, compute_rows, self.on_trunks)
+            self._stores[key] = cached_rows(self.corpus, recipe, identity, compute_rows, self.on_trunks, self.exchange)
         return self._stores[key]
 
     def _text_evidence(self, settings: Evidence, post_edit: str) -> ArrayStore:

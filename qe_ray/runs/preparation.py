@@ -1,7 +1,6 @@
 """All that can be checked or worked out before Ray starts. It needs tokenisers alone, and writes only scratch files."""
 
 import logging
-import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from qe_ray.runs.reading import TRAINED_ON, Part, SplitReader, read_parts
 from qe_ray.runs.records import Run
 from qe_ray.runs.resuming import refuse_changed_data, refuse_changed_settings
 from qe_ray.runs.survey import Survey
+from qe_ray.scratch import Scratch
 from qe_ray.storage import PARTIAL
 from qe_ray.tasks import SENTENCE_TASKS
 
@@ -40,7 +40,7 @@ class Prepared:
     # The models that must still add to the data.
     translator: str | None
     aligner: str | None
-    scratch: tempfile.TemporaryDirectory
+    scratch: Scratch
 
     @property
     def models(self) -> PinnedModels:
@@ -138,7 +138,7 @@ def prepare(
     sources, translator = dict(manifest.models), _translator(splits, space)
     for name in filter(None, {translator, *(trial.predictor for trial in trials)}):
         sources[name] = sources.get(name) or pin(name)
-    models, scratch = PinnedModels(sources, settings.only_pair), tempfile.TemporaryDirectory(prefix="qe-ray-")
+    models, scratch = PinnedModels(sources, settings.only_pair), Scratch()
     limits = Limits(models, trials, translator)
     reader = SplitReader(settings=settings, tasks=space.tasks, limits=limits, skip_invalid=skip_invalid)
     parts = read_parts(splits, reader, shares or {"dev": DEV_SHARE}, Path(scratch.name))

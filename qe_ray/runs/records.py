@@ -60,6 +60,7 @@ class Run:
         self.edit_rates_file = self.folder / "edit_rates.json"
         self.selection_file = self.folder / "selection.json"
         self.init = self.folder / "init"
+        self.shared_trunks = self.folder / "trunks"
         self.ensemble = self.folder / "ensemble"
         self.report = self.folder / "report.html"
 

@@ -16,6 +16,7 @@ from qe_ray.data.segment import gold_labels, pairs_of
 from qe_ray.errors import InputError
 from qe_ray.estimator.tensors import read_tensors, write_tensors
 from qe_ray.estimator.trial import Trial, with_tasks
+from qe_ray.features.exchange import Exchange
 from qe_ray.features.stored import StoredFeatures
 from qe_ray.hardware import Compute
 from qe_ray.metrics.thresholds import dev_scores
@@ -32,8 +33,10 @@ log = logging.getLogger(__name__)
 class TrainingData:
     """What a worker holds from one trial to the next."""
 
-    def __init__(self, run: Run) -> None:
-        self.train, self.dev = (StoredFeatures(run.corpus(name), name == "train") for name in ("train", "dev"))
+    def __init__(self, run: Run, on_cluster: bool = False) -> None:
+        exchange = Exchange(run.shared_trunks) if on_cluster else None
+        self.train = StoredFeatures(run.corpus("train"), training=True, exchange=exchange)
+        self.dev = StoredFeatures(run.corpus("dev"), training=False, exchange=exchange)
         dev = list(self.dev.corpus)
         self.gold, self.pairs = gold_labels(dev, run.manifest.tasks), pairs_of(dev)
 

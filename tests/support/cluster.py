@@ -45,9 +45,9 @@ class Cluster:
     def _answer(self):
         return next(line.split()[1] for line in self.host.stdout if line.startswith("ready "))
 
-    def add_node(self, usable_gpu=True, **resources):
+    def add_node(self, usable_gpu=True, cache="", **resources):
         """Its raylet's process."""
-        print(json.dumps([usable_gpu, resources]), file=self.host.stdin, flush=True)
+        print(json.dumps([usable_gpu, str(cache), resources]), file=self.host.stdin, flush=True)
         return psutil.Process(int(self._answer()))
 
     def get(self, path):
@@ -95,8 +95,8 @@ def host(dashboard_port, head):
         initialize_head=True, head_node_args=NODE | json.loads(head) | dashboard | {"_system_config": health}
     )
     print("ready", cluster.address, flush=True)
-    for number, (usable_gpu, resources) in enumerate(map(json.loads, sys.stdin)):
-        os.environ["TEST_GPU"] = "ray" if usable_gpu else ""
+    for number, (usable_gpu, cache, resources) in enumerate(map(json.loads, sys.stdin)):
+        os.environ.update(TEST_GPU="ray" if usable_gpu else "", QE_RAY_CACHE=cache)
         # In one folder, a node would unpack a job's files over those that another node is using.
         node = cluster.add_node(**NODE | resources, runtime_env_dir_name=f"runtime-{number}")
         print("ready", node.all_processes["raylet"][0].process.pid, flush=True)

@@ -1,6 +1,5 @@
 """gettext catalogues. Each plural form is a segment of its own."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import polib
 
 from qe_ray.errors import InputError
 from qe_ray.formats.jobs.units import AUTHOR, JobFile, Unit, content_of, declared_pair
+from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from qe_ray.text.languages import languages_of
 from qe_ray.text.markup import find_markup
@@ -19,7 +19,7 @@ _UNWRAPPED = 10**6
 
 def _catalogue(file: Location) -> Any:
     # Given text and not a file, polib would end lines at U+2028 too.
-    with tempfile.TemporaryDirectory(prefix="qe-ray-") as scratch:
+    with Scratch() as scratch:
         (copy := Path(scratch) / "copy.po").write_bytes(content_of(file))
         try:
             return polib.pofile(str(copy), wrapwidth=_UNWRAPPED)
