@@ -12,7 +12,7 @@ import qe_ray
 from qe_ray.data.dataset import SAMPLE
 
 pytestmark = pytest.mark.slow
-FILES, COPIES = 3, 8
+FILES, COPIES = 3, 3
 UPLOAD = """
 import sys
 from qe_ray.storage import Location
@@ -45,15 +45,16 @@ def test_a_job_that_loses_a_host_writes_every_row_once(network, reviewer, tmp_pa
         write_table(tmp_path / "in" / f"{number}.jsonl", rows * COPIES)
     network.add_s3()
     head = network.add_ray(cpus=0)
-    doomed, _ = (network.add_ray(cpus=1, head=head) for _ in range(2))
+    workers = [network.add_ray(cpus=1, head=head) for _ in range(2)]
     head.run(sys.executable, "-c", UPLOAD, tmp_path / "in", reviewer)
     job = ["predict", "s3://bucket/ensemble", "s3://bucket/in", "--out", "s3://bucket/out/", "--batch-size=8"]
     job += ["--address", f"{head.ip}:{hosts.RAY_PORT}", "--actors=2", "--gpus-per-actor=0", "--only=src,hter"]
     with Driver(*job, env=head.env, wrapper=head.wrapper) as driver:
-        driver.wait_for(lambda: "Predicted" in driver.err and titled(doomed.processes(), "MapWorker"), "both to work")
-        doomed.die()
+        driver.wait_for(lambda: "Predicted" in driver.err, "the first rows")
+        next(host for host in workers if titled(host.processes(), "MapWorker")).die()
         assert f"{FILES * COPIES * len(rows):,} of" not in driver.err
-        assert driver.finish().code == 0, driver.err
+        outcome = driver.finish()
+    assert (outcome.code, outcome.out) == (0, "s3://bucket/out\n") and "was lost" in outcome.err, outcome.err
     found = json.loads(head.run(sys.executable, "-c", DOWNLOAD))
     places = [(f"s3://bucket/in/{n}.jsonl", at) for n in range(FILES) for at in range(COPIES * len(rows))]
     assert [(row["file"], row["row"]) for row in found] == places

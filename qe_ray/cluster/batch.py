@@ -1,5 +1,6 @@
 """A Ray Data job over chunks of sentences: an actor pool works on them, and the results come back in order."""
 
+import itertools
 import logging
 import pickle
 import warnings
@@ -16,7 +17,7 @@ from qe_ray.cluster.resources import MOST_PENDING, Capacity, check_before_start,
 from qe_ray.errors import InputError, RunError
 from qe_ray.scratch import Scratch
 
-# Ray's default is to restart a crashing actor without end.
+# How often in a row the actors may be lost without a result, before the work counts as the cause.
 _RESTARTS = 3
 # A GPU needs about this many sentences at once to be busy, so its actor takes several chunks together.
 GPU_ROWS = 2048
@@ -25,6 +26,10 @@ _TURNS_WORTH_A_NODE = 4
 # From several chunks to a result for each.
 Work = Callable[[list[Any]], list[Any]]
 log = logging.getLogger(__name__)
+
+
+class _LostError(RunError):
+    """An actor or its node has died."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,36 +150,44 @@ def _results(
         ),
         num_cpus=cpus,
         num_gpus=capacity.gpus,
-        max_restarts=_RESTARTS,
-        max_task_retries=_RESTARTS,
+        # Ray would hold a lost actor's chunks until it had a new node for it, which may be never.
+        max_restarts=0,
     )
     try:
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
             yield from ((row["chunk"], pickle.loads(row["result"])) for row in batch.to_pylist())
     except ray.exceptions.RayError as error:
-        raise RunError(f"the batch job failed: {str(error).strip().splitlines()[-1]}") from error
+        kind = RunError if isinstance(error, ray.exceptions.RayTaskError) else _LostError
+        raise kind(f"the batch job failed: {str(error).strip().splitlines()[-1]}") from error
+
+
+def _in_order(results: Iterator[tuple[int, Any]], first: int, end: int) -> Iterator[Any]:
+    for due, (chunk, result) in itertools.zip_longest(range(first, end), results, fillvalue=(None, None)):
+        if chunk != due:
+            raise RunError(f"Ray did not deliver chunk {due} when it was due")
+        if isinstance(result, InputError):
+            raise result
+        yield result
 
 
 def map_chunks(
     start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs, first: int = 0
 ) -> Iterator[tuple[Any, Any]]:
     """Each chunk's result from `first` on, with what the spool kept for the driver. `start` runs once an actor."""
-    delivered = first
+    delivered, losses = first, 0
     with pool.capacity() as capacity:
         while delivered < len(spool):
             capacity.wait(pool.size((len(spool) - delivered) // spool.chunks_for_a_gpu + 1, 1))
             if pool.address:
                 preflight.check_nodes(needs, capacity.cpus, capacity.gpus)
-            with closing(_results(start, spool, delivered, pool, capacity, needs)) as results:
-                for chunk, result in results:
-                    if chunk != delivered:
-                        raise RunError(f"Ray delivered chunk {chunk} when {delivered} was due; nothing was written")
-                    if isinstance(result, InputError):
-                        raise result
-                    yield result, spool.kept(delivered)
-                    delivered += 1
-                    if capacity.gpus_have_joined():
-                        break
-                else:
-                    if delivered < len(spool):
-                        raise RunError(f"Ray delivered only {delivered} of {len(spool)} chunks; nothing was written")
+            try:
+                with closing(_results(start, spool, delivered, pool, capacity, needs)) as results:
+                    for result in _in_order(results, delivered, len(spool)):
+                        yield result, spool.kept(delivered)
+                        delivered, losses = delivered + 1, 0
+                        if capacity.gpus_have_joined():
+                            break
+            except _LostError:
+                if (losses := losses + 1) > _RESTARTS:
+                    raise
+                log.warning("An actor or its node was lost; the job goes on with new actors")

@@ -68,6 +68,9 @@ class _Scoring:
         return segment
 
     def _score(self, ensemble: Ensemble, shard: _Shard) -> Counts:
+        # An earlier actor may have finished it without the driver having heard.
+        if (self.out / shard.name).is_file():
+            return counts_of(self.out / shard.name)
         rows, asked = read_part(self.out / WORK / shard.name).to_pylist(), self.wanted.asked
         segments = [self._segment(shard, row) for row in rows]
         limits = ensemble.limits(next((shard.file for s in segments if not (s.pseudo_pes or s.error)), None))

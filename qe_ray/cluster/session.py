@@ -75,6 +75,8 @@ def prepare_client() -> None:
 def _init(**options: Any) -> None:
     import ray
 
+    # Despite log_to_driver, Ray would print news of lost workers and nodes among our results.
+    ray._private.worker._worker_logs_enabled = False
     # Ray's core announces its log level straight to the terminal, below Python. Failures still come as exceptions.
     terminal = os.dup(2)
     try:

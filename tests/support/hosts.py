@@ -3,6 +3,7 @@
 They hang on a switch in a namespace of its own, which has no way out.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -17,13 +18,24 @@ from qe_ray.cluster.session import loopback_environment
 from support.processes import kill, wait_for
 
 RAY_PORT, S3_PORT = 6379, 8333
+_SWITCH = "ip link add name switch up type bridge"
+# `ray start` refuses to join a cluster under the settings that confine Ray.
+_RAY_NODE = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+given = json.loads(sys.argv[1])
+settings = RayParams(**given, include_dashboard=False, object_store_memory=80 * 2**20)
+node = Node(settings, head="gcs_address" not in given)
+signal.pause()
+"""
 
 
 def missing():
     """What this machine lacks for them."""
     if lacking := [program for program in ("unshare", "nsenter", "ip", "weed") if not shutil.which(program)]:
         return " and ".join(lacking)
-    probe = subprocess.run(["unshare", "-rn", "ip", "link", "add", "b", "type", "bridge"], capture_output=True)
+    probe = subprocess.run(["unshare", "-rn", "sh", "-c", _SWITCH], capture_output=True)
     return "the right to make network namespaces" if probe.returncode else None
 
 
@@ -41,8 +53,7 @@ class Host:
         return done.stdout
 
     def serve(self, *command):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self.servers.append(psutil.Popen([*self.wrapper, *command], env=os.environ | self.env, **quiet))
+        self.servers.append(psutil.Popen([*self.wrapper, *command], env=os.environ | self.env))
 
     def processes(self):
         return [one for server in self.servers if server.poll() is None for one in (server, *server.children(True))]
@@ -62,7 +73,7 @@ class Network:
         self._env |= dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
         self._env |= {"AWS_EC2_METADATA_DISABLED": "true", "QE_RAY_CACHE": str(self.own / "cache")}
         self._env |= {name: "" for name in os.environ if name.lower().endswith("_proxy")}
-        self._switch = self._hold(["unshare", "-rnm"], "ip link add switch up type bridge")
+        self._switch = self._hold(["unshare", "-rnm"], _SWITCH)
 
     def _hold(self, unshare, script):
         """A process that keeps new namespaces alive until we end. Returns the wrapper that enters them."""
@@ -75,7 +86,7 @@ class Network:
         number, confinement = len(self._hosts) + 1, self.own / "ray_bootstrap_config.yaml"
         script = f"mount -t tmpfs own {self.own}; echo {{}} > {confinement}; ip link set lo up"
         host = Host(f"10.77.0.{number}", self._hold([*self._switch, "unshare", "-nm"], script), self._env, [])
-        cable = f"link add port{number} up master switch type veth peer name eth0 netns {host.wrapper[-1]}"
+        cable = f"link add name port{number} up master switch type veth peer name eth0 netns {host.wrapper[-1]}"
         subprocess.run([*self._switch, "ip", *cable.split()], check=True)
         host.run("sh", "-ec", f"ip address add {host.ip}/24 dev eth0; ip link set eth0 up")
         self._hosts.append(host)
@@ -99,9 +110,8 @@ with store.open_output_stream("bucket/ready") as file:
 
     def add_ray(self, cpus, head=None):
         host = self.add_host()
-        role = [f"--address={head.ip}:{RAY_PORT}"] if head else ["--head", "--include-dashboard=false"]
-        options = [f"--node-ip-address={host.ip}", f"--num-cpus={cpus}", f"--object-store-memory={80 * 2**20}"]
-        host.serve(Path(sys.executable).with_name("ray"), "start", "--block", *role, *options)
+        role = {"gcs_address": f"{head.ip}:{RAY_PORT}"} if head else {"gcs_server_port": RAY_PORT}
+        host.serve(sys.executable, "-c", _RAY_NODE, json.dumps(role | {"node_ip_address": host.ip, "num_cpus": cpus}))
         wait_for(lambda: any(one.name() == "raylet" for one in host.processes()), "a Ray node")
         return host
 
