@@ -30,7 +30,7 @@ loss:
   da: {loguniform: [0.6, 0.9]}
   critical: {loguniform: [0.9, 1.4]}
 train:
-  epochs: 5
+  epochs: 6
   schedule: one_cycle
   learning_rate: {loguniform: [1.2e-3, 1.8e-3]}
   weight_decay: 0.05
@@ -39,5 +39,5 @@ train:
   seed: {randint: [0, 999999]}
 
 # The package has room for four members, and every trial becomes one.
-search: {trials: 4, grace_epochs: 5}
+search: {trials: 4, grace_epochs: 6}
 ensemble: {size: 4, precision: int8}

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 TEXT = Path(__file__).with_name("text")
 # Training rows. They are the first of a seeded order, so raising a count keeps the trunks already cached.
 POST_EDITED = {"en-de": 1600, "en-zh": 1600, "ro-en": 1200, "ne-en": 1000, "si-en": 1000, "ru-en": 800}
-CRITICAL = {"en-de": 1500, "en-zh": 1800, "en-cs": 300, "en-ja": 300}
+CRITICAL = {"en-de": 3200, "en-zh": 2750, "en-cs": 500, "en-ja": 500}
 # These have one labelled set of 1,000 rows and no post-edits.
 SMALL = ("en-cs", "en-ja", "km-en", "ps-en")
 ZERO_SHOT = "et-en"
@@ -114,6 +114,8 @@ def own_text() -> Iterator[tuple[str, Row]]:
     sizes = Counter(entry["lp"] for entry in entries if entry["lp"] not in (*POST_EDITED, *SMALL))
     wanted = {pair: round(TEXT_DEV_SHARE * size) for pair, size in sizes.items()}
     tested = {entry["src"].casefold() for entry in read_text(TEXT / "test.tsv")}
+    # Each label occurs in several pairs, and so cannot serve as dev. They come last, once dev is full.
+    entries += read_text(TEXT / "labels.tsv")
     for entry in (entry for entry in entries if re.sub("[⟦⟧]", "", entry["src"]).casefold() not in tested):
         row = _faulty(entry)
         if wanted.get(entry["lp"]):
