@@ -58,7 +58,9 @@ def test_doctor_names_a_cache_that_cannot_be_used(tmp_path, monkeypatch):
 def test_doctor_and_all_up_to_the_ensemble_run_on_a_bare_host_without_the_network():
     code = f"""
 import pkgutil, socket, sys
-sys.modules.update(dict.fromkeys({NOT_ON_A_BARE_HOST}))
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *where: None if name in {NOT_ON_A_BARE_HOST} else find(name, *where)
 socket.socket.connect = None
 import qe_ray.cli
 for module in pkgutil.walk_packages(qe_ray.__path__, "qe_ray."):

@@ -4,15 +4,18 @@ python -m scripts.builtin.build multilingual|multilingual-small [--work DIR] [--
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 import qe_ray
 from qe_ray.ensemble import store
 from qe_ray.ensemble.builtin import NAMES
+from qe_ray.estimator.tensors import read_tensors, write_tensors
+from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from scripts.builtin.data import assemble
 
@@ -22,19 +25,24 @@ af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy g
 iw ja jv ka kk km kn ko ku ky la lo lt lv mg mk ml mn mr ms my nb ne nl nn no om or pa pl ps pt ro ru sa sd si sk sl so
 sq sr su sv sw ta te th tl tr ug uk ur uz vi xh yi zh
 """
+# Both in fp32 would take more than the package's 25 MB.
+STORED_AS = {"multilingual": torch.float32, "multilingual-small": torch.float16}
 
 
 def pack(ensemble: Path, name: str) -> Path:
     manifest = store.read_manifest(Location.of(ensemble))
     if manifest.edit_rates_file:
         raise SystemExit(f"{ensemble} holds training words, and so must not ship")
-    (folder := Path(qe_ray.__file__).with_name("models") / name).mkdir(parents=True, exist_ok=True)
+    folder, members = Location.of(Path(qe_ray.__file__).with_name("models") / name), []
     for member in manifest.members:
-        shutil.copyfile(ensemble / member.file, folder / member.file)
-    # Each member's scores by pair would be most of the manifest.
-    members = [replace(member, dev={"score": member.dev["score"]}) for member in manifest.members]
-    store.commit(Location.of(folder), replace(manifest, members=members, languages=LANGUAGES.split()))
-    return folder
+        with Scratch() as scratch:
+            weights, file = read_tensors(Location.of(ensemble / member.file)), Location.of(scratch) / member.file
+            write_tensors(file, {key: tensor.to(STORED_AS[name]) for key, tensor in weights.items()})
+            stored, _ = store.add_file(folder, file, f"member-{member.trial:04d}")
+        # Each member's scores by pair would be most of the manifest.
+        members.append(replace(member, file=stored, dev={"score": member.dev["score"]}))
+    store.commit(folder, replace(manifest, members=members, languages=LANGUAGES.split()))
+    return Path(folder.path)
 
 
 def main() -> None:

@@ -94,13 +94,17 @@ class Card:
         table: Table = [["rows", "twins", "AUC", "fault raises risk", "correct but marked", "faulty and marked"]]
         for name, rows in groups.items():
             low, high = ([side[at].risk for at in rows] for side in (good, bad))
-            marked = (np.mean([bool(side[at].spans or side[at].flags) for at in rows]) for side in (good, bad))
+            marked = (np.mean([_is_marked(side[at]) for at in rows]) for side in (good, bad))
             table.append([name, len(rows), auc(low, high), np.mean(np.less(low, high)), *marked])
         for cut in (0.3, 0.5, 0.7, 0.9):
             table.append(
                 [f"risk from {cut}", None, None, None, *(np.mean([r.risk >= cut for r in s]) for s in (good, bad))]
             )
         return table
+
+
+def _is_marked(row: qe_ray.Prediction) -> bool:
+    return bool(row.spans or row.omissions or row.flags)
 
 
 def _unflagged(row: qe_ray.Prediction) -> float:
