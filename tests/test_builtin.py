@@ -63,7 +63,7 @@ def test_the_small_one_tells_gross_faults_from_a_good_translation_without_the_ch
     good, *faulty = qe_ray.load(small).predict(rows, raw=True, pair="en-de", cuts="review")
     assert not good.spans and not caplog.records
     assert [kind for kind, row in zip(FAULTY, faulty, strict=True) if row.risk < good.risk + 0.1] == []
-    assert "Kartoffeln" in " ".join(span.text for span in faulty[-1].spans)
+    assert max(zip(faulty[-1].mt_probs, faulty[-1].mt_tokens, strict=True))[1] == "Kartoffeln"
 
 
 @pytest.mark.slow
