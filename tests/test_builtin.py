@@ -10,6 +10,7 @@ from support.common import command, write_table
 import qe_ray
 from qe_ray.config.files import load_space
 from qe_ray.ensemble.builtin import NAMES, model_folder
+from qe_ray.ensemble.risk import risk_of
 from qe_ray.ensemble.store import read_manifest
 from qe_ray.errors import InputError
 from qe_ray.predictors.sources import pin
@@ -24,6 +25,11 @@ FAULTY = {
     "negated": GOOD.replace("montags", "montags nicht"),
     "wrong word": GOOD.replace("Eintrittskarten", "Kartoffeln"),
 }
+
+
+def test_risk_joins_edits_and_critical_errors():
+    assert risk_of({"hter": 0.2, "critical": 0.5}) == pytest.approx(0.4)
+    assert risk_of({"hter": 0.2}) == 0.2
 
 
 def test_they_fit_in_25_megabytes():

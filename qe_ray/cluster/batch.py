@@ -87,22 +87,25 @@ class Spool:
         return pickle.loads((self.folder / f"{chunk}.driver").read_bytes())
 
 
-def _read_chunks(folder: Path, chunks: range) -> list[bytes]:
-    return [(folder / f"{chunk}.worker").read_bytes() for chunk in chunks]
+class _SpoolReader:
+    """On the driver's node. As tasks, each read would start a process there if that node has no CPUs to offer."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, chunks: range) -> list[bytes]:
+        return [(self._folder / f"{chunk}.worker").read_bytes() for chunk in chunks]
 
 
 class _Actor:
     """Fetches its chunks from the driver's node only when it is ready for them."""
 
-    def __init__(
-        self, start: Callable[[], Work], needs: preflight.Needs, threads: int, folder: Path, driver: str
-    ) -> None:
+    def __init__(self, start: Callable[[], Work], needs: preflight.Needs, threads: int, reader: Any) -> None:
         import ray
         import torch
 
         torch.set_num_threads(threads)
-        read = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_node({"NodeID": driver}))(_read_chunks)
-        self._fetch = lambda chunks: list(map(pickle.loads, ray.get(read.remote(folder, chunks))))
+        self._fetch = lambda chunks: list(map(pickle.loads, ray.get(reader.read.remote(chunks))))
         self._start, self._needs = start, needs
         self._work: Work | None = None
 
@@ -140,9 +143,11 @@ def _results(
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     # The limit on restarts has no other spelling in the Ray that we pin.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+    here = preflight.on_node({"NodeID": ray.get_runtime_context().get_node_id()})
+    reader = ray.remote(num_cpus=0, scheduling_strategy=here)(_SpoolReader).remote(spool.folder)
     results = ray.data.from_items(turns, override_num_blocks=len(turns)).map_batches(
         _Actor,
-        fn_constructor_args=(start, needs, cpus, spool.folder, ray.get_runtime_context().get_node_id()),
+        fn_constructor_args=(start, needs, cpus, reader),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
@@ -159,6 +164,8 @@ def _results(
     except ray.exceptions.RayError as error:
         kind = RunError if isinstance(error, ray.exceptions.RayTaskError) else _LostError
         raise kind(f"the batch job failed: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        ray.kill(reader)
 
 
 def _in_order(results: Iterator[tuple[int, Any]], first: int, end: int) -> Iterator[Any]:

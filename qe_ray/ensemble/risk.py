@@ -17,7 +17,8 @@ def risk_of(columns: Mapping[str, Any]) -> float | None:
         edits = fmean(columns["mt_probs"] or [1.0])
     if critical is None:
         return edits
-    return 1 - (1 - (edits or 0.0)) * (1 - critical)
+    # Squared, since the noise in low values of `critical` would drown the difference that light edits make.
+    return 1 - (1 - (edits or 0.0)) * (1 - critical**2)
 
 
 def with_checks(prediction: Prediction) -> Prediction:
