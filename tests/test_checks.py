@@ -77,6 +77,7 @@ def test_a_fault_is_flagged_at_its_place(kind, src, mt, place):
         ("en-de", "Step 1: wait 2 days.", "Schritt 1: Warten Sie bis übermorgen."),
         ("en-zh", "1.5 million users by March 5.", "到3月5日有150万用户。"),
         ("en-ja", "It costs 12,000 yen.", "1万2000円です。"),
+        ("en-zh", "Over 3 million readers.", "300多万名读者。"),
         ("en-de", "We open at 3 p.m. on 12/24/2025.", "Wir öffnen am 24.12.2025 um 15:00 Uhr."),
         ("en-de", "Pages 10-15, from −5 °C.", "Seiten 10 bis 15, ab -5 °C."),
         ("en-de", "Copy %s to %s", "Nach %2$s kopieren: %1$s"),

@@ -21,7 +21,9 @@ _SCALES = {
     8: "亿|億|억",
     9: r"bn|billion|mrd|mld|mill?[ij]ard|bilh|млрд|миллиард|мільярд",
 }
-_SCALE = re.compile(r"\s?(?:de )?(?:" + "|".join(f"(?P<e{n}>{w})" for n, w in reversed(_SCALES.items())) + ")", re.I)
+_SCALE = re.compile(
+    r"\s?(?:de |[多余餘])?(?:" + "|".join(f"(?P<e{n}>{w})" for n, w in reversed(_SCALES.items())) + ")", re.I
+)
 # A sign, not the dash of a range; or a word that may stand for one.
 _MINUS = re.compile(
     r"(?:(?<!\d\s)(?<![A-Za-z\d%°.)\u00c0-\u2e7f-])[-−–]|(?P<word>m[ií]nus |moins |men?os? |минус |零下|负|マイナス))$"
