@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from qe_ray.review.scored import Job, Reading
 
 Model = Annotated[str, Option(metavar="M", help=options.MODEL_HELP)]
-_DEFAULT_MODEL = "multilingual"
 _CURVE_LINES, _BAR = 10, 30
 log = logging.getLogger(__name__)
 
@@ -84,7 +83,7 @@ def score(
     context: typer.Context,
     files: Annotated[list[str], Argument(metavar="FILE...", help="XLIFF, TMX, PO, XLSX, or a table such as CSV.")],
     pair: options.Pair = None,
-    model: Model = _DEFAULT_MODEL,
+    model: Model = options.DEFAULT_MODEL,
     out: Annotated[
         str | None, Option(metavar="FILE", help=".xlsx, .html, .csv, .jsonl, .parquet, or the input's own format.")
     ] = None,
@@ -133,7 +132,7 @@ def threshold(
     tolerate: Annotated[float, Option(metavar="HTER", help="A skipped segment that needed more is a miss.")],
     miss_rate: Annotated[float, Option(metavar="R", help="The share of skipped segments that may be misses.")],
     pair: options.Pair = None,
-    model: Model = _DEFAULT_MODEL,
+    model: Model = options.DEFAULT_MODEL,
     post_edited: options.PostEdited = None,
     out: Annotated[str | None, Option(metavar="FILE", help="The curve as a .png, .svg or .pdf chart.")] = None,
     as_json: options.Json = False,
@@ -191,7 +190,7 @@ def rank(
     context: typer.Context,
     files: Annotated[list[str], Argument(metavar="FILE FILE...", help="Each engine's translation of the same job.")],
     pair: options.Pair = None,
-    model: Model = _DEFAULT_MODEL,
+    model: Model = options.DEFAULT_MODEL,
     as_json: options.Json = False,
     precision: options.Precision = "int8",
     predictor: options.MovedPredictors = None,

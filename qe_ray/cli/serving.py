@@ -29,7 +29,7 @@ def _check_port(host: str, port: int) -> None:
 
 
 def serve(
-    model: Annotated[str, Argument(metavar="[M]", help=options.MODEL_HELP)] = "multilingual",
+    model: Annotated[str, Argument(metavar="[M]", help=options.MODEL_HELP)] = options.DEFAULT_MODEL,
     host: Annotated[str, Option(metavar="H", help="Any but a loopback address needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=1, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar=_TOKEN, help="Clients send it as a bearer token.")] = None,

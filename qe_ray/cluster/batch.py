@@ -143,8 +143,7 @@ def _results(
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     # The limit on restarts has no other spelling in the Ray that we pin.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-    here = preflight.on_node({"NodeID": ray.get_runtime_context().get_node_id()})
-    reader = ray.remote(num_cpus=0, scheduling_strategy=here)(_SpoolReader).remote(spool.folder)
+    reader = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_this_node())(_SpoolReader).remote(spool.folder)
     results = ray.data.from_items(turns, override_num_blocks=len(turns)).map_batches(
         _Actor,
         fn_constructor_args=(start, needs, cpus, reader),

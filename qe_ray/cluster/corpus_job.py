@@ -127,7 +127,7 @@ class CorpusJob:
         """A local file is read on the driver's node, which is the one known to have it."""
         import ray
 
-        here = preflight.on_node({"NodeID": ray.get_runtime_context().get_node_id()})
+        here = preflight.on_this_node()
         has_cpus = any(node["NodeID"] == here.node_id and node["Resources"].get("CPU") for node in ray.nodes())
         anywhere, cut = {"num_cpus": 1}, ray.remote(Cutting.run)
         local = {"num_cpus": int(bool(has_cpus)), "scheduling_strategy": here}
@@ -185,9 +185,7 @@ class CorpusJob:
         (out / PLAN).write_json(plan)
         try:
             records = self._cut(plan["shard_rows"])
-            self._wanted.checked(
-                ensemble.manifest, [t for r in records for n in r["columns"] for t in (n, f"input_{n}")]
-            )
+            self._wanted.checked(ensemble.manifest, [name for record in records for name in record["columns"]])
         except InputError:
             # Until something has been scored, the mended input or command may begin here again.
             if not any(name.endswith(".parquet") for name in out.names()):

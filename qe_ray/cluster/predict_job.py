@@ -60,9 +60,7 @@ class PredictJob:
     def __init__(self, ensemble: Ensemble, splits: Sequence[Split], spool: Spool, wanted: Wanted | None = None) -> None:
         self._ensemble, self._manifest, self._splits, self._spool = ensemble, ensemble.manifest, splits, spool
         self._others = list(dict.fromkeys(name for split in splits for name in split.other_columns))
-        self._wanted = (wanted or Wanted()).checked(
-            ensemble.manifest, [t for n in self._others for t in (n, f"input_{n}")]
-        )
+        self._wanted = (wanted or Wanted()).checked(ensemble.manifest, self._others)
         self._others, self._asked = self._wanted.carried(self._others), self._wanted.asked
         # A model of several pairs always says each row's, in a column that takes the place of the input's own.
         self._own_pair_column = ensemble.manifest.default_pair is None

@@ -104,6 +104,12 @@ def on_node(node: Mapping[str, Any]) -> Any:
     return NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
 
 
+def on_this_node() -> Any:
+    import ray
+
+    return on_node({"NodeID": ray.get_runtime_context().get_node_id()})
+
+
 def check_nodes(needs: Needs, cpus: float, gpus: float) -> None:
     """Asks each node on which a worker of this size could land now."""
     import ray

@@ -1,6 +1,6 @@
 """The one number that users sort and cut on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -8,6 +8,11 @@ from typing import Any
 from qe_ray.formats.results import Prediction
 
 FLAGGED = 0.9
+
+
+def risk_tasks(tasks: Collection[str]) -> list[str]:
+    """Those of a model's tasks that `risk_of` reads."""
+    return [task for task in ("hter" if "hter" in tasks else "words", "critical") if task in tasks]
 
 
 def risk_of(columns: Mapping[str, Any]) -> float | None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from qe_ray.ensemble.prediction import Asked
+from qe_ray.ensemble.risk import risk_tasks
 from qe_ray.ensemble.store import Manifest
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import as_table, schema_for
 from qe_ray.formats.results import Prediction
-from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
 
 _COLUMNS = {name: task.columns for name, task in SENTENCE_TASKS.items()} | {
     name: (f"{task.prefix}_tags", f"{task.prefix}_probs") for name, task in TAG_TASKS.items()
@@ -26,27 +27,21 @@ class Wanted:
     only: tuple[str, ...] = ()
     keep_below: float | None = None
 
-    def _risk_tasks(self, manifest: Manifest) -> list[str]:
-        return [
-            task
-            for task in (HTER.name if HTER.name in manifest.weights else "words", "critical")
-            if task in manifest.weights
-        ]
-
     def checked(self, manifest: Manifest, carried: Sequence[str] | None) -> "Wanted":
         """With no more tasks asked for than its columns need. No `carried` means that they are not known yet."""
         own = schema_for(manifest.weights, with_pair=True, checks=True).names
-        for name in (name for name in self.only if carried is not None and name not in (*own, *carried)):
-            raise InputError(f"--only {name}: no such column; there are {', '.join([*own, *(carried or ())])}")
+        known = [*own, *(title for name in carried or () for title in (name, f"input_{name}"))]
+        for name in (name for name in self.only if carried is not None and name not in known):
+            raise InputError(f"--only {name}: no such column; there are {', '.join(known)}")
         if "flags" in self.only and not self.asked.checks:
             raise InputError("--only flags needs --checks")
         risky = self.keep_below is not None or "risk" in self.only or self.asked.paragraphs
-        if risky and not self._risk_tasks(manifest):
+        if risky and not risk_tasks(manifest.weights):
             raise InputError("this model predicts neither HTER, word tags nor critical errors, so it has no risk")
         if not self.only:
             return self
         tasks = {task for task, columns in _COLUMNS.items() if set(columns) & set(self.only)}
-        tasks |= {_ALSO[name] for name in self.only if name in _ALSO} | set(self._risk_tasks(manifest) * risky)
+        tasks |= {_ALSO[name] for name in self.only if name in _ALSO} | set(risk_tasks(manifest.weights) * risky)
         # A job that wants no score at all still runs one task.
         tasks = tasks & manifest.weights.keys() or {next(iter(manifest.weights))}
         return replace(self, asked=replace(self.asked, tasks=tuple(task for task in manifest.weights if task in tasks)))

@@ -13,7 +13,7 @@ from qe_ray.ensemble.store import Manifest
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
 from qe_ray.formats.carried import CarriedColumns
-from qe_ray.formats.predictions import as_table, csv_cell, schema_for, write_predictions
+from qe_ray.formats.predictions import as_table, csv_cell, refuse_overwriting, schema_for, write_predictions
 from qe_ray.review import wording
 from qe_ray.review.scored import Job, reasons
 from qe_ray.storage import Location
@@ -28,8 +28,9 @@ def check_output(out: Location, splits: Sequence[Split]) -> None:
         raise InputError(
             f"--out {out}: must end in {', '.join(_FOR_ANY_INPUT)} or, for one XLIFF, TMX or PO, as it does"
         )
-    if out.suffix in _FOR_ANY_INPUT and any(out == split.location for split in splits):
-        raise InputError(f"--out {out}: that is the input; choose another file")
+    if out.suffix in _FOR_ANY_INPUT:
+        for split in splits:
+            refuse_overwriting(out, split.location)
     if out.is_dir():
         raise InputError(f"--out {out}: is a folder; name a file")
 

@@ -11,6 +11,7 @@ from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
 from qe_ray.ensemble.drift import Drift
 from qe_ray.ensemble.prediction import Asked, Ensemble
+from qe_ray.ensemble.risk import risk_tasks
 from qe_ray.errors import InputError
 from qe_ray.formats.columns import LABEL_FIELDS
 from qe_ray.formats.jobs.units import NO_TEXT
@@ -108,7 +109,7 @@ def score_job(
     reached: Callable[[int, int], None],
 ) -> Job:
     splits, found = reading.splits, reading.entries
-    if not {"hter", "critical", "words"} & ensemble.manifest.weights.keys():
+    if not risk_tasks(ensemble.manifest.weights):
         raise InputError(f"{ensemble.folder}: predicts neither HTER, word tags nor critical errors, so it has no risk")
     limits = ensemble.limits(next((split.where(s.line) for split, s, _ in found if not s.pseudo_pes), None))
     for split, segment, _ in found:

@@ -44,7 +44,8 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 async def _rows_of(request: Request) -> list[Any]:
     body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_BYTES:
+        body += chunk
+        if len(body) > MAX_BYTES:
             raise HTTPException(413, f"the body is past the limit of {MAX_BYTES:,} bytes; send fewer rows")
     try:
         content = json.loads(body)

@@ -7,13 +7,12 @@ from typing import Any
 import polib
 
 from qe_ray.errors import InputError
-from qe_ray.formats.jobs.units import AUTHOR, JobFile, Unit, content_of, declared_pair
+from qe_ray.formats.jobs.units import SIGNATURE, JobFile, Unit, content_of, declared_pair
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from qe_ray.text.languages import languages_of
 from qe_ray.text.markup import find_markup
 
-_SIGNATURE = f"{AUTHOR}: "
 _UNWRAPPED = 10**6
 
 
@@ -50,10 +49,10 @@ def read(file: Location, pair: str | None) -> JobFile:
 
     def annotated(notes: Sequence[str]) -> bytes:
         for entry in catalogue:
-            entry.tcomment = "\n".join(line for line in entry.tcomment.split("\n") if not line.startswith(_SIGNATURE))
+            entry.tcomment = "\n".join(line for line in entry.tcomment.split("\n") if not line.startswith(SIGNATURE))
         for own, note in zip(job.units, notes, strict=True):
             entry, label = own.place
-            entry.tcomment = "\n".join(filter(None, [entry.tcomment, _SIGNATURE + f"{label} {note}".strip()]))
+            entry.tcomment = "\n".join(filter(None, [entry.tcomment, SIGNATURE + f"{label} {note}".strip()]))
         return str(catalogue).encode(catalogue.encoding, "backslashreplace")
 
     job, about = JobFile(annotated), catalogue.metadata

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from qe_ray.formats.jobs.units import AUTHOR, NO_TARGET, JobFile, Unit, declared_pair
+from qe_ray.formats.jobs.units import NO_TARGET, SIGNATURE, JobFile, Unit, declared_pair
 from qe_ray.formats.jobs.xml import LANG, Document, Element, flattened, remove, sibling_of, tag_for
 from qe_ray.storage import Location
 from qe_ray.text.languages import languages_of
-
-_SIGNATURE = f"{AUTHOR}: "
 
 
 def _text(variant: Element) -> str:
@@ -30,11 +28,11 @@ def read(file: Location, pair: str | None) -> JobFile:
     root = (document := Document(file, "tmx")).root
 
     def annotated(notes: Sequence[str]) -> bytes:
-        for old in [note for note in root.iter("{*}note") if (note.text or "").startswith(_SIGNATURE)]:
+        for old in [note for note in root.iter("{*}note") if (note.text or "").startswith(SIGNATURE)]:
             remove(old)
         for own, text in zip(job.units, notes, strict=True):
             own.place.insert(own.place.index(own.place.find("{*}seg")), note := sibling_of(own.place, "note"))
-            note.text = _SIGNATURE + text
+            note.text = SIGNATURE + text
         return document.content()
 
     job, (from_language, to_language) = JobFile(annotated), languages_of(pair)

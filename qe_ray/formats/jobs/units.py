@@ -13,6 +13,7 @@ from qe_ray.text.markup import find_markup
 MAX_BYTES = 200 * 10**6
 # Who signs our notes, so that the next scoring finds them.
 AUTHOR = "qe-ray"
+SIGNATURE = f"{AUTHOR}: "
 LOCKED, NOT_TO_TRANSLATE, NO_TARGET, NO_TEXT = "locked", "not to be translated", "without a target", "without text"
 
 
