@@ -3,7 +3,8 @@
 import itertools
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -134,13 +135,15 @@ class PredictJob:
     def run(self, out: Location, pool: Pool) -> None:
         (schema, about), total, saved = self._layout(), Counts(), out.parent / f".{out.name}.parts"
 
-        def tables() -> Iterator[pa.Table]:
+        def tables() -> Generator[pa.Table, None, None]:
             for table, counts in self._chunks(saved, schema, pool):
                 total.add(counts)
                 yield table
 
         out.sweep_partial()
-        write_predictions(out, tables(), about)
+        # After Ctrl-C or a failed write, Ray Data would otherwise still be running when Ray shuts down.
+        with closing(tables()) as coming:
+            write_predictions(out, coming, about)
         saved.delete()
         where = self._splits[0].location if len(self._splits) == 1 else self._splits[0].location.name
         total.drift.warn(self._manifest, where)
