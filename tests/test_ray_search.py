@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -48,6 +49,7 @@ def test_a_run_ends_in_an_ensemble_submissions_and_a_report(whole, data):
             summary["tests"]["test"], abs=1e-4
         )
     assert (run / "submissions" / "test" / "wmt22" / "word.zip").is_file() and (run / "report.html").is_file()
+    assert sorted(file.parent.name for file in run.glob("tensorboard/*/events*")) == [f"trial-000{n}" for n in range(4)]
 
 
 def test_a_local_run_connects_to_and_listens_on_loopback_only(whole):
@@ -91,6 +93,16 @@ def test_asha_is_restored_from_the_records_and_stops_trials_that_fall_below_them
     ]
     assert [(t["state"], t["stopped_early"], t["epochs"]) for t in trials[9:]] == [("finished", True, 1)] * 2
     assert {file.name for file in (tmp_path / "trials" / "0010").iterdir()} == {"trial.json", "best.safetensors"}
+
+
+def test_when_time_is_up_running_trials_keep_their_best_epoch_and_no_more_begin(space, data, tmp_path):
+    settings = ["search.minutes=0.1", "search.trials=500", "train.epochs=100000", "search.grace_epochs=100000"]
+    outcome = on_ray("run", space, "--data", data, "--out", tmp_path, *(f"--set={s}" for s in settings), "--json")
+    status = command("status", tmp_path, "--json").json
+    assert {(trial["state"], trial["stopped_early"]) for trial in status["trials"]} == {("finished", True)}
+    assert len(status["trials"]) <= os.cpu_count() and not status["trials_left"] and "is spent" in outcome.err
+    best = max(trial["score"] for trial in status["trials"])
+    assert outcome.json["best_member"]["score"] == pytest.approx(best, abs=0.02)
 
 
 def test_the_same_command_resumes_after_sigkill_and_after_ctrl_c(space, data, tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from qe_ray.reports.headlines import FLATTERY, Rows, headlines, score_rows
+from qe_ray.reports.headlines import FLATTERY, Rows, gain_rows, gain_verdict, headlines, score_rows
 from qe_ray.tasks import SENTENCE_TASKS
 
 if TYPE_CHECKING:
@@ -72,6 +72,13 @@ def print_selection(summary: dict[str, Any], as_json: bool) -> None:
     print()
     print_scores(score_rows(summary), headlines(score_rows(summary)))
     print(FLATTERY)
+    if rows := gain_rows(summary):
+        print()
+        print_table(rows)
+        print(gain_verdict(summary))
+        print()
+        sizes = ([size, scores["score"], f"{scores['gflop']:.4g}"] for size, scores in enumerate(summary["by_size"], 1))
+        print_table([["members", "dev score", "GFLOP a sentence"], *sizes])
 
 
 def print_marked(console: "Console", row: "Prediction", name: str = "") -> None:

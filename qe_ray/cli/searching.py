@@ -6,13 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
 from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
+from qe_ray.config.settings import Method
 from qe_ray.errors import InputError, RunError
 
 _STOP_SECONDS = 60
@@ -91,7 +92,7 @@ search = _search_command("search", "Train and score trials. Run it again to resu
 def select(
     folder: options.RunFolder,
     size: Annotated[int | None, Option(min=1, help="Members. Default: the space's ensemble.size.")] = None,
-    method: Annotated[Literal["top", "greedy"] | None, Option(help="Default: the space's ensemble.method.")] = None,
+    method: Annotated[Method | None, Option(help="Default: the space's ensemble.method.")] = None,
     out: Annotated[str | None, Option(metavar="ENSEMBLE", help="Default: RUN/ensemble.")] = None,
     as_json: options.Json = False,
 ) -> None:

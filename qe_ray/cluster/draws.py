@@ -1,20 +1,15 @@
-"""Which trial comes next, and which to stop: Optuna and ASHA, rebuilt from the run's records each time they start."""
+"""Which trial comes next: Optuna, rebuilt from the run's records each time it starts."""
 
-import itertools
+import random
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
-from ray.tune.schedulers import ASHAScheduler
 
 from qe_ray.config.space import Range, Space
 from qe_ray.runs.records import TrialRecord
-from qe_ray.runs.training import is_rung
-
-_NO_LIMIT = 10**6
 
 
 def _distribution(entry: Range) -> BaseDistribution:
@@ -38,21 +33,35 @@ class Draws:
         sampler = optuna.samplers.TPESampler(seed=search.seed + len(records), n_startup_trials=search.random_trials)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._asked: dict[int, optuna.Trial] = {}
+        self._drawn, self._random_trials = [record.drawn for record in records], search.random_trials
+        self._ties = random.Random(search.seed + len(records))
         for record in records:
             if record.state != "running":
                 self.tell(record)
         taken = {record.id for record in records}
-        unfinished = (record for record in records if record.state == "running")
-        self._coming = itertools.chain(unfinished, map(self._draw, sorted(set(range(search.trials)) - taken)))
+        self.interrupted = [record for record in records if record.state == "running"]
+        self._new = map(self._draw, (number for number in range(search.trials) if number not in taken))
+
+    def _overdue(self) -> dict[str, int]:
+        """Choices take turns in the random trials, and after them until each has been tried."""
+        overdue = {}
+        for key, entry in ((key, entry) for key, entry in self._ranges.items() if entry.kind == "choice"):
+            # A value listed twice is wanted twice as often.
+            turns = [sum(d[key] == value for d in self._drawn) / entry.values.count(value) for value in entry.values]
+            if len(self._drawn) < self._random_trials or not min(turns):
+                overdue[key] = self._ties.choice([at for at, taken in enumerate(turns) if taken == min(turns)])
+        return overdue
 
     def _draw(self, number: int) -> TrialRecord:
+        self._study.enqueue_trial(self._overdue())
         self._asked[number] = self._study.ask(self._distributions)
         point = self._asked[number].params
         drawn = {key: e.values[point[key]] if e.kind == "choice" else point[key] for key, e in self._ranges.items()}
+        self._drawn.append(drawn)
         return TrialRecord(id=number, drawn=drawn)
 
     def next(self) -> TrialRecord:
-        return next(self._coming)
+        return self.interrupted.pop(0) if self.interrupted else next(self._new)
 
     def tell(self, record: TrialRecord) -> None:
         state = TrialState.FAIL if record.score is None else TrialState.COMPLETE
@@ -67,23 +76,3 @@ class Draws:
             state=state, value=record.score, params=point, distributions=self._distributions
         )
         self._study.add_trial(ended)
-
-
-def restored_asha(space: Space, records: Sequence[TrialRecord]) -> ASHAScheduler:
-    """With its rungs filled again from the trials that ended."""
-    search = space.run.search
-    scheduler = ASHAScheduler(
-        "rung",
-        "score",
-        "max",
-        max_t=_NO_LIMIT,
-        grace_period=search.grace_epochs,
-        reduction_factor=search.reduction_factor,
-    )
-    for record in (record for record in records if record.state == "finished"):
-        trial = SimpleNamespace(trial_id=f"recorded-{record.id}")
-        scheduler.on_trial_add(None, trial)
-        for epochs, best in enumerate(itertools.accumulate((e["score"] for e in record.epochs), max), 1):
-            if is_rung(epochs, search):
-                scheduler.on_trial_result(None, trial, {"rung": epochs, "score": best})
-    return scheduler

@@ -94,7 +94,9 @@ def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[st
         run.folder.sweep_partial()
         stack.enter_context(session.connect(address))
         from qe_ray.cluster.search import search
+        from qe_ray.cluster.tracking import Tracking
 
+        tracking = stack.enter_context(Tracking(run, prepared.space.run.search.mlflow))
         capacity = stack.enter_context(Capacity(resources.cpus, asked, local=not address))
         marker = stack.enter_context(preflight.marker_in(run.folder))
         needs = preflight.Needs([marker], [source.name for source in prepared.manifest.models.values()])
@@ -106,7 +108,7 @@ def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[st
         write_run(prepared, RayWorkers(pool))
         _retry_if_all_failed(run)
         if run.trials_left():
-            search(run, capacity, needs)
+            search(run, capacity, needs, tracking)
         run.shared_trunks.delete()
         ranked_trials(run)  # Says why, if no trial succeeded.
         if not whole_job:

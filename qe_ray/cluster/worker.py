@@ -7,6 +7,7 @@ import torch
 from ray import tune
 
 from qe_ray.cluster.preflight import Needs
+from qe_ray.cluster.stopping import cost_class
 from qe_ray.config.settings import SettingError
 from qe_ray.errors import DiskError, InputError, RunError
 from qe_ray.features import cache
@@ -25,19 +26,27 @@ class TrialWorker(tune.Trainable):
         self._trial: RecordedTrial | None = None
         return True
 
-    def assign(self, number: int, drawn: dict[str, Any]) -> None:
-        """The driver calls this before the first step."""
-        self._number, self._drawn = number, drawn
+    def assign(self, number: int | None, drawn: dict[str, Any]) -> None:
+        """The driver calls this before the first step. No number means that there is no time for another trial."""
+        self._number, self._drawn, self._out_of_time = number, drawn, False
+
+    def wrap_up(self) -> None:
+        """The next step ends the trial."""
+        self._out_of_time = True
 
     def _advance(self) -> dict[str, Any]:
         run, news = self._run, {}
+        if self._number is None:
+            return {"done": True}
         if self._data is None:
             self._needs.check_here()
         record = self._trial.record if self._trial else run.record(self._number)
         record = record or TrialRecord(id=self._number, drawn=self._drawn)
         try:
             # It may have ended just before its last worker was lost.
-            if record.state == "running":
+            if record.state == "running" and self._trial and self._out_of_time:
+                self._trial.end_early()
+            elif record.state == "running":
                 if self._trial is None:
                     torch.set_num_threads(run.space.run.resources.cpus)
                     self._data = self._data or TrainingData(run, self._on_cluster)
@@ -56,7 +65,7 @@ class TrialWorker(tune.Trainable):
         score = {} if record.score is None else {"score": record.score}
         # Only at a rung are the best weights sure to be saved, so only then does ASHA get to hear of the trial.
         rung = {"rung": len(record.epochs)} if is_rung(len(record.epochs), run.space.run.search) else {}
-        return news | score | rung | {"done": record.state != "running"}
+        return news | score | rung | {"cost_class": cost_class(run.settings(record)), "done": record.state != "running"}
 
     def step(self) -> dict[str, Any]:
         """Raises nothing, since Tune would try a failing trial again; that is for lost workers only."""

@@ -32,8 +32,12 @@ Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip
 _is_pair = re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch
 Pair = Annotated[str, "a language pair such as en-de", _is_pair]
 Pairs = Annotated[list, "a list of them", lambda pairs: pairs and all(_is_pair(str(pair)) for pair in pairs)]
+Method = Literal["top", "greedy", "stack"]
 Input = Literal["baseline", "peaqe", "forced"]
 Metric = Annotated[str, " or ".join(METRICS), METRICS.__contains__]
+# Settings are stored with the run, so a password must come from MLflow's own variables.
+_is_address = re.compile(r"(?![^/]*//[^/]*:[^/]*@).+").fullmatch
+Tracker = Annotated[str, "MLflow's tracking address or a folder, without a password", _is_address]
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 
 
@@ -143,17 +147,19 @@ class TrialSettings:
 @dataclass(frozen=True, kw_only=True)
 class Search:
     trials: Count = 28
+    minutes: Positive | None = None
     metric: Metric = "mean"
     seed: Natural = 0
     random_trials: Count = 8
     grace_epochs: Count = 2
     reduction_factor: Annotated[float, "a number above 1", lambda x: x > 1] = 2.0
+    mlflow: Tracker | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     size: Count = 5
-    method: Literal["top", "greedy"] = "top"
+    method: Method = "top"
     rescale: bool = False
     precision: Precision = "auto"
 

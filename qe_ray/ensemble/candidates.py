@@ -1,8 +1,8 @@
 """Trained weights that may become members: running them a few at a time, and storing those chosen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from qe_ray.ensemble import store
 from qe_ray.ensemble.answers import predictions_from, with_empty_mt_rule
 from qe_ray.ensemble.calibration import Decisions
 from qe_ray.ensemble.prediction import load_member
+from qe_ray.estimator.cost import Cost, costs_of
 from qe_ray.estimator.inference import Outputs, estimate
+from qe_ray.estimator.model import Estimator
 from qe_ray.estimator.trial import with_tasks
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.features.live import LiveFeatures
@@ -28,6 +30,8 @@ from qe_ray.tasks import TASKS
 
 # Small members are best run together, since they share a trunk. Large ones have none to share.
 MOST_BYTES_AT_ONCE = 2**30
+_COST_SAMPLE = 8
+Found = TypeVar("Found")
 
 
 @dataclass
@@ -58,17 +62,27 @@ class Bench:
         # A precision is asked for to match training's, whose trunks then serve.
         self._cached_dev = StoredFeatures(run.corpus("dev"), training=False) if precision != "auto" else None
 
-    def outputs(self, candidates: Sequence[Candidate], segments: Sequence[Segment]) -> list[Outputs]:
-        found: list[Outputs] = []
+    def _loaded(self, candidates: Sequence[Candidate], work: Callable[[list[Estimator]], list[Found]]) -> list[Found]:
+        found: list[Found] = []
         held = []
-        features = (segments is self.dev and self._cached_dev) or LiveFeatures(segments, self._rates)
         for candidate in candidates:
             held.append(load_member(candidate.settings, candidate.file, self._models))
             candidate.parameters = sum(parameter.numel() for parameter in held[-1].parameters())
             size = sum(parameter.nbytes for member in held for parameter in member.parameters())
             if size >= MOST_BYTES_AT_ONCE or candidate is candidates[-1]:
-                found += estimate(held, features, list(TASKS))
+                found += work(held)
                 held = []
+        return found
+
+    def costs(self, candidates: Sequence[Candidate]) -> list[Cost]:
+        """On dev sentences from short to long."""
+        by_length = sorted(self.dev, key=lambda segment: len(segment.src_tokens) + len(segment.mt_tokens))
+        sample = [by_length[int((at + 0.5) * len(by_length) / _COST_SAMPLE)] for at in range(_COST_SAMPLE)]
+        return self._loaded(candidates, lambda held: costs_of(held, LiveFeatures(sample, self._rates)))
+
+    def outputs(self, candidates: Sequence[Candidate], segments: Sequence[Segment]) -> list[Outputs]:
+        features = (segments is self.dev and self._cached_dev) or LiveFeatures(segments, self._rates)
+        found = self._loaded(candidates, lambda held: estimate(held, features, list(TASKS)))
         return [
             with_empty_mt_rule({task: outputs[task] for task in candidate.settings.loss.tasks}, segments)
             for candidate, outputs in zip(candidates, found, strict=True)

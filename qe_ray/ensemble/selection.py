@@ -5,22 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from qe_ray.config.settings import Selection
 from qe_ray.data.segment import gold_labels, pairs_of
 from qe_ray.ensemble.answers import predictions_from
 from qe_ray.ensemble.calibration import fit_decisions
 from qe_ray.ensemble.candidates import Bench, Candidate
-from qe_ray.ensemble.combination import average, equal_weights, greedy_weights
-from qe_ray.ensemble.store import Manifest, Weights
+from qe_ray.ensemble.held_out import CrossValidation, folds_of
+from qe_ray.ensemble.methods import choose
+from qe_ray.ensemble.store import Manifest
 from qe_ray.errors import InputError, RunError
+from qe_ray.estimator.cost import together
 from qe_ray.formats.results import Prediction, labels_of
-from qe_ray.metrics.layouts import Labels, unfolded_labels
 from qe_ray.metrics.scores import Tally, trivial_floor
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.storage import Location
-from qe_ray.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -49,39 +47,14 @@ def trials_to_try(run: Run, selection: Selection) -> list[TrialRecord]:
     return records[: selection.size] if selection.method == "top" else records
 
 
-def _learnt(candidates: Sequence[Candidate]) -> dict[str, list[bool]]:
-    """For each task that any of them learnt, which did."""
-    found = {task: [task in candidate.on_dev for candidate in candidates] for task in TASKS}
-    return {task: knows for task, knows in found.items() if any(knows)}
-
-
-def equal(candidates: Sequence[Candidate]) -> Weights:
-    return {task: equal_weights(knows) for task, knows in _learnt(candidates).items()}
-
-
-def _greedy(candidates: Sequence[Candidate], gold: Labels, size: int) -> tuple[list[Candidate], Weights]:
-    """The `size` members that the tasks lean on most, and then each task's weights among those."""
-
-    def weights(pool: Sequence[Candidate]) -> Weights:
-        outputs = [candidate.on_dev for candidate in pool]
-        return {task: greedy_weights(task, outputs, gold[task], knows, size) for task, knows in _learnt(pool).items()}
-
-    leaned_on = np.sum(list(weights(candidates).values()), axis=0)
-    pool = [candidates[at] for at in sorted(np.argsort(-leaned_on, kind="stable")[:size])]
-    shares = weights(pool)
-    heard = np.flatnonzero(np.sum(list(shares.values()), axis=0))
-    return [pool[at] for at in heard], {task: [own[at] for at in heard] for task, own in shares.items()}
-
-
 def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: Location) -> Selected:
     """Stores an ensemble of these trials, which are ranked."""
     bench = Bench(run, run.edit_rates_file if run.edit_rates_file.is_file() else None, selection.precision)
     candidates = [Candidate.of(run, record) for record in records]
     bench.try_out(candidates)
-    chosen, weights = candidates, equal(candidates)
-    if selection.method == "greedy":
-        chosen, weights = _greedy(candidates, unfolded_labels(bench.gold), selection.size)
-    averaged = average([candidate.on_dev for candidate in chosen], weights)
+    on_dev, folds = [candidate.on_dev for candidate in candidates], folds_of(bench.dev)
+    choice, by_size = choose(on_dev, bench.gold, folds, selection)
+    chosen, weights, averaged = [candidates[at] for at in choice.members], choice.weights, choice.outputs(on_dev)
     decisions = fit_decisions(averaged, bench.gold, bench.pairs, bench.metric, selection.rescale)
     tests = {}
     for name in sorted(run.manifest.scored.keys() - {"dev"}):
@@ -90,7 +63,10 @@ def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: 
         tests[name] = Tally.of(predicted, gold_labels(segments), pairs_of(segments)).summary()
     manifest, dev = bench.store(out, chosen, weights, decisions, run.manifest.pairs)
     drawn = {record.id: record.drawn for record in records}
-    first = (candidates[:size] for size in range(1, len(candidates) + 1))
+    crossed = CrossValidation(
+        gold=bench.gold, pairs=bench.pairs, folds=folds, metric=bench.metric, tasks=run.manifest.tasks
+    )
+    costs = bench.costs(candidates)
     summary = {
         "ensemble": str(out),
         "method": selection.method,
@@ -100,6 +76,10 @@ def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: 
         "best_member": max((member.dev for member in manifest.members), key=lambda scores: scores["score"]),
         "trivial_floor": trivial_floor(bench.gold, bench.pairs),
         "tests": tests,
-        "by_size": [bench.scores(average([c.on_dev for c in top], equal(top))) for top in first],
+        "held_out": crossed.gain(on_dev, selection),
+        "by_size": [
+            bench.scores(some.outputs(on_dev)) | {"gflop": together([costs[at] for at in some.members])}
+            for some in by_size
+        ],
     }
     return Selected(manifest, summary, dev)

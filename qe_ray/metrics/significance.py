@@ -1,6 +1,7 @@
 """Confidence intervals and tests of whether one system beats another."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,20 @@ def confidence_intervals(tally: Tally, samples: int, seed: int) -> dict[str, lis
     return {name: _interval(values) for name, values in _resampled(tally, samples, seed).items()}
 
 
-def paired_bootstrap(a: Tally, b: Tally, samples: int, seed: int) -> dict[str, dict[str, Any]]:
-    """For each score defined for both systems: b minus a, its interval and a two-sided p-value."""
+def paired_bootstrap(
+    a: Tally, b: Tally, samples: int, seed: int, averaged: Sequence[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """For each score defined for both systems: b minus a, its interval and a two-sided p-value.
+
+    The mean of the scores that `averaged` names is compared too, as `score`.
+    """
     drawn_a, drawn_b = _resampled(a, samples, seed), _resampled(b, samples, seed)
-    scores_b = b.scores()
+    scores_a, scores_b = a.scores(), b.scores()
+    for scores, drawn in ((scores_a, drawn_a), (scores_b, drawn_b)) if averaged else ():
+        scores["score"] = float(np.mean([scores.get(name) or 0.0 for name in averaged]))
+        drawn["score"] = np.nan_to_num([drawn.get(name, np.zeros(samples)) for name in averaged]).mean(0)
     results = {}
-    for name, first in a.scores().items():
+    for name, first in scores_a.items():
         second = scores_b.get(name)
         if first is None or second is None:
             continue

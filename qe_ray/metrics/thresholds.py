@@ -90,6 +90,14 @@ def fit_by_pair(
     return fit(outputs, gold), own
 
 
+def tuned_for(
+    wanted: Sequence[str | None], outputs: Labels, gold: Labels, pairs: Sequence[str | None], metric: str
+) -> list[dict[str, float]]:
+    """The thresholds for a sentence of each `wanted` pair, tuned on these outputs."""
+    pooled, own = fit_by_pair(partial(tune, metric=metric), outputs, gold, pairs)
+    return [pooled | own.get(pair or "", {}) for pair in wanted]
+
+
 def decide(outputs: Labels, thresholds: Sequence[Mapping[str, float]]) -> Labels:
     """Tags from logits, at each sentence's thresholds. A class's logit becomes a probability."""
     decided = dict(outputs)
@@ -133,6 +141,5 @@ def dev_scores(
 ) -> dict[str, Any]:
     """All scores at tuned thresholds. Any of `tasks` that the outputs lack counts as 0 in the dev metric."""
     pairs = pairs or [None] * len(next(iter(outputs.values())))
-    pooled, own = fit_by_pair(partial(tune, metric=metric), outputs, gold, pairs)
-    decided = decide(outputs, [pooled | own.get(pair or "", {}) for pair in pairs])
+    decided = decide(outputs, tuned_for(pairs, outputs, gold, pairs, metric))
     return with_dev_metric(Tally.of(decided, gold, pairs), gold, metric, tasks or outputs.keys())

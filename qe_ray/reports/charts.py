@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qe_ray.config.settings import dotted
+from qe_ray.config.space import VARIANTS
 from qe_ray.formats.results import Prediction
 from qe_ray.metrics.layouts import Labels, labelled_values
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, SentenceTask, is_logit
 
-_MEMBER, _OTHER = "#0b6e99", "#aab4bd"
+_MEMBER, _OTHER, _COST = "#0b6e99", "#aab4bd", "#b4600f"
 _BINS = 10
 _MOST_DOTS = 2000
 
@@ -50,16 +51,17 @@ def trials_over_time(records: Sequence[TrialRecord], members: Sequence[int]) -> 
 
 def setting_effects(run: Run, records: Sequence[TrialRecord], members: Sequence[int]) -> dict[str, str]:
     """Neck size, the loss weights, and any other range but the seed."""
-    settings = [dotted(run.settings(record)) for record in records]
+    settings = [record.drawn | dotted(run.settings(record)) for record in records]
     keys = ["adapters.neck", *(f"loss.{task}" for task in run.manifest.tasks), *run.space.ranges]
     images = {}
     for key in dict.fromkeys(key for key in keys if key in settings[0] and key != "train.seed"):
         axes, searched = _axes("", "dev score", (2.3, 2.0)), run.space.ranges.get(key)
         values = [trial[key] for trial in settings]
         if searched is None or searched.kind == "choice":
-            levels = list(dict.fromkeys(searched.values if searched else values))
+            levels = list({repr(level): level for level in (searched.values if searched else values)}.values())
             values = [levels.index(value) for value in values]
-            axes.set_xticks(range(len(levels)), [str(level) for level in levels], parse_math=False)
+            names = range(1, len(levels) + 1) if key == VARIANTS else levels
+            axes.set_xticks(range(len(levels)), list(map(str, names)), parse_math=False)
             axes.set_xlim(-0.5, len(levels) - 0.5)
         elif searched.kind == "loguniform":
             axes.set_xscale("log")
@@ -72,10 +74,17 @@ def setting_effects(run: Run, records: Sequence[TrialRecord], members: Sequence[
     return images
 
 
-def score_by_size(by_size: Sequence[dict[str, Any]]) -> str:
-    axes = _axes("best trials averaged", "dev score")
-    axes.plot(range(1, len(by_size) + 1), [scores["score"] for scores in by_size], ".-", color=_MEMBER)
+def score_by_size(by_size: Sequence[dict[str, Any]], method: str) -> str:
+    axes = _axes("members, in the order chosen" if method == "stack" else "best trials averaged", "dev score")
+    axes.plot(sizes := range(1, len(by_size) + 1), [scores["score"] for scores in by_size], ".-", color=_MEMBER)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    # Earlier releases did not count it.
+    if "gflop" in by_size[0]:
+        axes.yaxis.label.set_color(_MEMBER)
+        (cost := axes.twinx()).plot(sizes, gflop := [scores["gflop"] for scores in by_size], ".--", color=_COST)
+        cost.set_ylabel("GFLOP a sentence", color=_COST)
+        cost.set_ylim(0, 1.1 * max(gflop))
+        cost.spines["top"].set_visible(False)
     return _image(axes)
 
 

@@ -19,6 +19,28 @@ def headlines(rows: Rows) -> dict[str, str]:
     return {name: title for name, title in _TITLES.items() if any(name in scores for scores in rows.values())}
 
 
+def gain_rows(summary: Mapping[str, Any]) -> list[list[str]]:
+    """A table with its header, or nothing where the gain was not measured."""
+    found = summary.get("held_out") or {}
+    shown = {name: title for name, title in ({"score": "dev metric"} | _TITLES).items() if name in found}
+    rows = [
+        [
+            title,
+            *(f"{found[name][key]:.4f}" for key in ("best_member", "ensemble")),
+            f"{found[name]['gain']:+.4f}",
+            " to ".join(f"{end:+.4f}" for end in found[name]["interval"] or ()),
+        ]
+        for name, title in shown.items()
+    ]
+    return [["held out", "best member", "ensemble", "gain", "95% interval"], *rows] if rows else []
+
+
+def gain_verdict(summary: Mapping[str, Any]) -> str:
+    low, high = summary["held_out"].get("score", {}).get("interval") or (0, 0)
+    finding = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told from"
+    return f"The ensemble {finding} its best member, each chosen on four fifths of dev and scored on the rest, in turn."
+
+
 def with_pairs(name: str, scores: Mapping[str, Any]) -> Rows:
     return {name: scores} | {f"{name}, {pair}": own for pair, own in scores.get("by_pair", {}).items()}
 

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qe_ray.config.space import VARIANTS
 from qe_ray.data.segment import gold_labels
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import as_table, read_predictions, schema_for, write_predictions
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.metrics.layouts import unfolded_labels
-from qe_ray.reports.headlines import FLATTERY, headlines, score_rows
+from qe_ray.reports.headlines import FLATTERY, gain_rows, gain_verdict, headlines, score_rows
 from qe_ray.runs.manifest import FORMAT_VERSION
 from qe_ray.runs.records import Run
 from qe_ray.tasks import SENTENCE_TASKS, SentenceTask, is_logit
@@ -38,7 +39,7 @@ def _badness(row: Prediction, task: SentenceTask | None) -> float:
 def write_report(run: Run) -> None:
     from jinja2 import Environment, StrictUndefined
 
-    from qe_ray.reports import charts
+    from qe_ray.reports import charts, importance
 
     pairs, records = run.manifest.pairs, run.records()
     if not run.selection_file.is_file():
@@ -67,11 +68,17 @@ def write_report(run: Run) -> None:
         flattery=FLATTERY,
         scores=score_rows(summary),
         summary=summary,
+        gains=gain_rows(summary),
+        gain_verdict=gain_verdict,
+        mattered=(mattered := importance.effects(run.space.ranges, records)),
+        search_verdict=importance.verdict(mattered),
+        untried=importance.untried(run.space.ranges, records),
+        variants=run.space.ranges[VARIANTS].values if VARIANTS in run.space.ranges else (),
         records=records,
         members=members,
         search={
             "Trials over time": charts.trials_over_time(scored, members),
-            "Score against ensemble size": charts.score_by_size(summary["by_size"]),
+            "Score against ensemble size": charts.score_by_size(summary["by_size"], summary["method"]),
         },
         effects=charts.setting_effects(run, scored, members),
         quality=quality,

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from qe_ray.config.settings import TrialSettings
 from qe_ray.config.space import Space
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
+from qe_ray.runs.budget import minutes_spent
 from qe_ray.runs.manifest import RunManifest, read_run_manifest
 from qe_ray.runs.survey import Survey
 from qe_ray.storage import Location
@@ -30,7 +31,7 @@ class TrialRecord:
     drawn: dict[str, Any]
     state: Literal["running", "finished", "failed"] = "running"
     stopped_early: bool = False
-    # Per epoch: its dev scores, `loss`, `seconds` and when it `ended`.
+    # Per epoch: its dev scores, `loss`, `seconds` of training, and when work towards it `began` and `ended`.
     epochs: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
     # What it last trained on and in.
@@ -62,6 +63,7 @@ class Run:
         self.init = self.folder / "init"
         self.shared_trunks = self.folder / "trunks"
         self.ensemble = self.folder / "ensemble"
+        self.tensorboard = self.folder / "tensorboard"
         self.report = self.folder / "report.html"
 
     @cached_property
@@ -111,10 +113,15 @@ class Run:
         trials = sorted(int(name) for name in (self.folder / "trials").names() if name.isdecimal())
         return [record for trial in trials if (record := self.record(trial))]
 
+    def out_of_time(self, records: Iterable[TrialRecord]) -> bool:
+        minutes = self.space.run.search.minutes
+        return minutes is not None and minutes_spent(e for record in records for e in record.epochs) >= minutes
+
     def trials_left(self) -> int:
-        """Those that were interrupted, and those not yet begun."""
-        states = {record.id: record.state for record in self.records()}
-        wanted = states.keys() | range(self.space.run.search.trials)
+        """Those that were interrupted, and those not yet begun while there is time for them."""
+        records = self.records()
+        states = {record.id: record.state for record in records}
+        wanted = states.keys() | range(0 if self.out_of_time(records) else self.space.run.search.trials)
         return sum(states.get(trial, "running") == "running" for trial in wanted)
 
     def save(self, record: TrialRecord) -> None:

@@ -9,7 +9,7 @@ from qe_ray.errors import InputError
 from qe_ray.runs.records import Run
 
 # These change no finished trial, so a run may go on under other values.
-_FREE_KEYS = ("search.trials", "ensemble.", "resources.", "data")
+_FREE_KEYS = ("search.trials", "search.minutes", "search.mlflow", "ensemble.", "resources.", "data")
 
 
 def _changed_settings(run: Run, space: Space) -> list[str]:

@@ -67,7 +67,7 @@ class _Activity:
 
 class RecordedTrial:
     def __init__(self, run: Run, record: TrialRecord, data: TrainingData) -> None:
-        self.record, self._run, self._data = record, run, data
+        self.record, self._run, self._data, self._began = record, run, data, time.time()
         settings = with_tasks(run.settings(record), run.manifest.tasks)
         compute = Compute.here(settings.train.precision, training=True)
         record.device, record.precision, record.epochs = compute.name, compute.precision, []
@@ -126,13 +126,20 @@ class RecordedTrial:
         finally:
             self._activity.clear()
         scores = dev_scores(outputs, data.gold, self._run.space.run.search.metric, data.pairs, self._run.manifest.tasks)
-        record.epochs.append(scores | {"loss": loss, "seconds": time.time() - started, "ended": time.time()})
+        ended = time.time()
+        record.epochs.append(scores | {"loss": loss, "seconds": ended - started, "began": self._began, "ended": ended})
+        self._began = ended
         self._unsaved_seconds += record.epochs[-1]["seconds"]
         if record.best is record.epochs[-1]:
             weights = self.trial.estimator.weights().items()
             self._unsaved_best = {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights}
         if len(record.epochs) == self.trial.settings.train.epochs:
             record.state = "finished"
+        self._save()
+
+    def end_early(self) -> None:
+        """With its best epoch so far."""
+        self.record.state, self.record.stopped_early = "finished", True
         self._save()
 
 
