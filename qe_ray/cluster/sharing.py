@@ -7,6 +7,7 @@ from typing import Any
 
 from qe_ray.cluster import preflight
 from qe_ray.cluster.resources import Capacity, live_nodes, slots_on
+from qe_ray.config.settings import with_companions
 from qe_ray.estimator.memory import trial_bytes
 from qe_ray.hardware import Compute
 from qe_ray.runs.records import Run
@@ -35,7 +36,10 @@ def gpus_per_trial(run: Run, capacity: Capacity) -> float:
         return 1.0
     models, longest = run.models(Compute()), _SUBWORDS_PER_WORD * run.manifest.longest_words
     trials = run.space.structures(also=("adapters.neck", "fine_tune", "train.batch_size"))
-    needed = max(trial_bytes(trial, models.outline(trial.predictor), longest) for trial in trials)
+    needed = max(
+        sum(trial_bytes(own, models.outline(own.predictor), longest) for own in with_companions([trial]))
+        for trial in trials
+    )
     memory, _ = preflight.ask_a_gpu()
     if (sharing := max(1, min(sharing, memory // needed))) > 1:
         log.info(f"{sharing} trials share each GPU, at up to {needed / 1e9:.0f} GB each; resources.gpus=1 prevents it")

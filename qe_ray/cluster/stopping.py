@@ -15,7 +15,8 @@ _NO_LIMIT = 10**6
 
 def cost_class(trial: TrialSettings) -> str:
     """Equal for trials whose epochs cost about the same, and take them as far through their schedule."""
-    return repr((trial.predictor, trial.input, trial.layer, trial.adapters.sites, trial.fine_tune, trial.train.epochs))
+    reading = trial.predictor, trial.input, trial.layer, trial.companion
+    return repr((*reading, trial.adapters.sites, trial.fine_tune, trial.train.epochs))
 
 
 class AshaByCost(FIFOScheduler):

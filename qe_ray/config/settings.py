@@ -5,9 +5,9 @@ Stored runs and ensembles are read through these classes, so a new setting's def
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -72,9 +72,15 @@ class Adapters:
 class Evidence:
     edit_hints: bool = False
     edit_rates: bool = False
+    lexicon: bool = False
     surface: bool = False
     character_forms: bool = False
     pseudo_pes: Literal["all"] | Count = "all"
+
+    @property
+    def counts_words(self) -> bool:
+        """Then the ensemble holds words of the training text."""
+        return self.edit_rates or self.lexicon
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +90,15 @@ class Context:
     state_dropout: Fraction = 0.2
     contrast: bool = False
     peaks: bool = False
+    mixed_links: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Companion:
+    """A frozen multilingual encoder, whose states the context layer reads beside the predictor's."""
+
+    predictor: Name | None = None
+    layer: Layer = -1
 
 
 _TaskWeights: Any = make_dataclass(
@@ -130,6 +145,7 @@ class TrialSettings:
     whiten: bool = False
     fine_tune: bool = False
     adapters: Adapters = field(default_factory=Adapters)
+    companion: Companion = field(default_factory=Companion)
     evidence: Evidence = field(default_factory=Evidence)
     context: Context = field(default_factory=Context)
     loss: Loss = field(default_factory=Loss)
@@ -138,10 +154,25 @@ class TrialSettings:
     def __post_init__(self) -> None:
         if not self.loss.tasks:
             raise SettingError("loss.words", "and the other loss weights are all 0, so nothing would be learnt")
+        if self.companion.predictor and not self.context.width:
+            raise SettingError("companion.predictor", "is read by the context layer, so context.width must be above 0")
+
+    @cached_property
+    def companion_trial(self) -> "TrialSettings | None":
+        """A trial that reads the companion alone. The two share its trunk."""
+        if not self.companion.predictor:
+            return None
+        reading = {"input": "baseline", "running_text": True, "pooling": "mean", "adapters.sites": 1}
+        return build(TrialSettings, asdict(self.companion) | reading)
 
     @property
     def reads_post_edit(self) -> bool:
         return self.input == "peaqe" or self.evidence.edit_hints
+
+
+def with_companions(trials: Iterable[TrialSettings]) -> list[TrialSettings]:
+    """One for each reading of a pretrained model that these trials need."""
+    return [reading for trial in trials for reading in (trial, trial.companion_trial) if reading]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ _STRUCTURAL = (
     "running_text",
     "layer",
     "whiten",
+    "companion.",
     "evidence.",
     "train.post_edit",
     "adapters.sites",
@@ -29,6 +30,7 @@ _STRUCTURAL = (
 _INHERITED = (
     *("predictor", "input", "running_text", "layer", "pooling", "hter_pooling", "whiten", "fine_tune"),
     *("adapters.sites", "adapters.neck", "evidence.", "context.width", "context.contrast", "context.peaks"),
+    *("context.mixed_links", "companion."),
 )
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qe_ray.config.settings import TrialSettings, dotted
+from qe_ray.config.settings import TrialSettings, dotted, with_companions
 from qe_ray.data.segment import Segment, gold_labels, pairs_of
 from qe_ray.ensemble import store
 from qe_ray.ensemble.answers import predictions_from, with_empty_mt_rule
@@ -105,11 +105,11 @@ class Bench:
     ) -> tuple[store.Manifest, list[Prediction]]:
         """Also gives the ensemble's predictions for dev."""
         settings, sources = [candidate.settings for candidate in chosen], self._models.sources
-        used = sorted({trial.predictor for trial in settings})
+        used = sorted({trial.predictor for trial in with_companions(settings)})
         translator = self.run.space.run.pseudo_pe_model if any(trial.reads_post_edit for trial in settings) else None
         files = [store.add_file(out, candidate.file, f"member-{candidate.trial:04d}") for candidate in chosen]
         rates, rates_bytes = None, 0
-        if self._rates_file and any(trial.evidence.edit_rates for trial in settings):
+        if self._rates_file and any(trial.evidence.counts_words for trial in settings):
             rates, rates_bytes = store.add_file(out, self._rates_file, "edit_rates")
         dev = predictions_from(decisions, weights, self.dev, [candidate.on_dev for candidate in chosen])
         tally = Tally.of(labels_of(dev), self.gold, self.pairs)

@@ -17,6 +17,7 @@ from qe_ray.storage import Location
 FORMAT_VERSION = 2
 MANIFEST = "ensemble.json"
 _OWN_FILE = re.compile(r"(member-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+_COUNTING = ("evidence.edit_rates", "evidence.lexicon")
 Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
 
@@ -144,6 +145,8 @@ def origin_of(folder: Location) -> Origin:
 
 
 def warn_of_training_words(folder: Location, inherited: bool = False) -> None:
-    if name := read_manifest(folder).edit_rates_file:
-        advice = "None come from your data" if inherited else "To share one without them, set evidence.edit_rates=false"
+    if name := (manifest := read_manifest(folder)).edit_rates_file:
+        keys = [key for key in _COUNTING if any(member.settings.get(key) for member in manifest.members)]
+        advice = f"To share one without them, set {' and '.join(f'{key}=false' for key in keys)}"
+        advice = "None come from your data" if inherited else advice
         log.warning(f"{folder / name} holds training words and word pairs in plain text, names included. {advice}")

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import nn
 
+from qe_ray.config.settings import Companion, with_companions
 from qe_ray.estimator.model import Estimator
 from qe_ray.features.batch import Features
 from qe_ray.predictors.layers import Dense
@@ -18,14 +19,15 @@ from qe_ray.tasks import TASKS
 class Cost:
     """GFLOP a sentence, in the matrix products of layers."""
 
-    trunk_name: Hashable
-    trunk: float
+    # By what they are: the predictor and how it is read.
+    trunks: dict[Hashable, float]
     own: float
 
 
 def together(costs: Sequence[Cost]) -> float:
     """Members that read the same trunk pay for it once."""
-    return sum({cost.trunk_name: cost.trunk for cost in costs}.values()) + sum(cost.own for cost in costs)
+    trunks = {name: gflop for cost in costs for name, gflop in cost.trunks.items()}
+    return sum(trunks.values()) + sum(cost.own for cost in costs)
 
 
 @contextmanager
@@ -49,12 +51,16 @@ def costs_of(estimators: Sequence[Estimator], sample: Features) -> list[Cost]:
     # An int8 network does some work only the first time.
     for estimator, batch in zip(estimators, sample.batches(models, trials, rows[:1]), strict=True):
         estimator(batch, list(TASKS))
-    costs, trunks, batches = [], dict[Hashable, float](), sample.batches(models, trials, rows)
-    for estimator, trial in zip(estimators, trials, strict=True):
-        with _counted() as in_trunk:
-            batch = next(batches)
-        with _counted() as in_member:
+    readings = {(own.predictor, models.plan(own)): own for own in with_companions(trials)}
+    alone = (replace(own, companion=Companion()) for own in readings.values())
+    batches, trunks, costs = sample.batches(models, [*alone, *trials], rows), {}, []
+    for name in readings:
+        with _counted() as operations:
+            next(batches)
+        trunks[name] = sum(operations) / scale
+    for estimator, batch in zip(estimators, batches, strict=True):
+        with _counted() as operations:
             estimator(batch, list(TASKS))
-        name = trial.predictor, models.plan(trial)
-        costs.append(Cost(name, trunks.setdefault(name, sum(in_trunk) / scale), sum(in_member) / scale))
+        names = [(own.predictor, models.plan(own)) for own in with_companions([estimator.settings])]
+        costs.append(Cost({name: trunks[name] for name in names}, sum(operations) / scale))
     return costs

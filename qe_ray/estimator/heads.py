@@ -1,8 +1,9 @@
 """From word states to logits and sentence scores: the paper's linear heads, or a small context layer before them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ _OTHER = {"src": "mt", "mt": "src"}
 _WINDOW = 5
 _LINK_FEATURES = 3
 _UNLINKED = -9.0
+_LOG_SHARPNESS = 2.7
 _NOISE = 2**22
 # Source logits, the MT's [positions, (word, gap)] logits, and each sentence task's outputs.
 HeadOutputs = tuple[Tensor, Tensor, dict[str, Tensor]]
@@ -31,9 +33,10 @@ class Side:
     packing: Packing
     states: Tensor
     evidence: Tensor
+    companion: Tensor | None = None
 
 
-@cache
+@lru_cache(8)
 def _masks(share: float, dtype: torch.dtype) -> Tensor:
     kept = torch.rand(_NOISE, generator=torch.Generator().manual_seed(0)) >= share
     return (kept / (1 - share)).to(dtype)
@@ -99,15 +102,24 @@ class LinearHeads(nn.Module):
 
 
 class _ContextSide(nn.Module):
-    def __init__(self, hidden: int, evidence: int, settings: Context, outputs: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, hidden: int, companion: int, evidence: int, settings: Context, outputs: int, dtype: torch.dtype
+    ) -> None:
         super().__init__()
         width = settings.width
         self.project = Dense.trainable(hidden, width, dtype)
-        self.evidence = nn.Sequential(nn.Linear(evidence + _LINK_FEATURES, width), nn.GELU(), nn.Linear(width, width))
+        self.evidence = nn.Sequential(nn.Linear(evidence, width), nn.GELU(), nn.Linear(width, width))
         self.compare, self.carry = nn.Linear(2 * width, width), nn.Linear(width, width)
         self.window = Dense.trainable(_WINDOW * width, width, dtype)
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, outputs))
         self.contrast = Dense.trainable(hidden, width, dtype) if settings.contrast else None
+        self.companion = Dense.trainable(companion, width, dtype) if companion else None
+
+    def projected(self, side: Side, drop: nn.Module) -> Tensor:
+        own = self.project(drop(side.states.to(self.project.dtype))).float()
+        if self.companion is None or side.companion is None:
+            return own
+        return (own + self.companion(drop(side.companion.to(self.companion.dtype)))) * 0.5**0.5
 
     def neighbours(self, x: Tensor, packing: Packing) -> Tensor:
         """A convolution over each sentence's words."""
@@ -126,38 +138,55 @@ class ContextHeads(nn.Module):
     def __init__(
         self,
         hidden: int,
+        companion: int,
         evidence: dict[str, int],
+        similarities: int,
         settings: Context,
         dtype: torch.dtype,
         pooled: Sequence[SentenceTask],
     ) -> None:
         super().__init__()
-        self.src = _ContextSide(hidden, evidence["src"], settings, 1, dtype)
-        self.mt = _ContextSide(hidden, evidence["mt"], settings, 3, dtype)
+        self.src, self.mt = (
+            _ContextSide(hidden, companion, evidence[side] + _LINK_FEATURES * similarities, settings, outputs, dtype)
+            for side, outputs in zip(SIDES, (1, 3), strict=True)
+        )
         self.drop, self.drop_states = Dropout(settings.dropout), Dropout(settings.state_dropout)
-        self.log_sharpness = nn.Parameter(torch.tensor(2.7))
+        # Mixed links have a weight for each side and similarity.
+        mixed = torch.full((len(SIDES), similarities), _LOG_SHARPNESS - math.log(similarities) / 2)
+        self.log_sharpness = nn.Parameter(mixed if similarities > 1 else torch.tensor(_LOG_SHARPNESS))
         self.peaks = settings.peaks
         self.pooled = PooledHeads(pooled, (4 if settings.peaks else 2) * settings.width, settings.width)
 
-    def forward(self, sides: dict[str, Side], similarity: Tensor) -> HeadOutputs:
-        """`similarity` is [sentences, MT positions, source words], from about -1 to 1."""
-        layers, packings = {"src": self.src, "mt": self.mt}, {name: sides[name].packing for name in SIDES}
-        real = packings["mt"].pairs_with(packings["src"])
-        similar = {"mt": similarity.masked_fill(~real, _UNLINKED)}
-        similar["src"] = similar["mt"].mT
+    def _links(self, sides: dict[str, Side], similarities: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """By side: each position's shares over the other side, and how firmly each similarity ties it there."""
+        real = sides["mt"].packing.pairs_with(sides["src"].packing)
         real_from = {"mt": real, "src": real.mT}
-        links = {name: (similar[name] * self.log_sharpness.exp()).softmax(2) * real_from[name] for name in SIDES}
+        similar = {"mt": similarities.masked_fill(~real, _UNLINKED)}
+        similar["src"] = similar["mt"].mT
+        links, each, strengths = {}, {}, {}
+        for name, sharpness in zip(SIDES, self.log_sharpness.exp().expand(len(SIDES), len(similarities)), strict=True):
+            links[name] = (similar[name] * sharpness[:, None, None, None]).sum(0).softmax(2) * real_from[name]
+            each[name] = links[name].detach()[None]
+            if len(similarities) > 1:
+                each[name] = (similar[name] * math.exp(_LOG_SHARPNESS)).softmax(3) * real_from[name]
+        for name in SIDES:
+            own, back = each[name], each[_OTHER[name]].mT
+            found = [2 * similar[name].amax(3).clamp(min=-1), (own * back).sum(3), back.sum(3).clamp(max=3)]
+            strengths[name] = sides[name].packing.pack(torch.cat(found).permute(1, 2, 0))
+        return links, strengths
+
+    def forward(self, sides: dict[str, Side], similarities: Tensor) -> HeadOutputs:
+        """`similarities` is [kinds, sentences, MT positions, source words], from about -1 to 1."""
+        layers, packings = {"src": self.src, "mt": self.mt}, {name: sides[name].packing for name in SIDES}
+        links, strengths = self._links(sides, similarities)
 
         def linked(x: dict[str, Tensor], name: str) -> Tensor:
             return packings[name].pack(links[name] @ packings[_OTHER[name]].pad(x[_OTHER[name]]))
 
         x, words = {}, {name: side.states for name, side in sides.items()}
         for name, layer in layers.items():
-            own, back = links[name].detach(), links[_OTHER[name]].detach().mT
-            strength = [2 * similar[name].amax(2).clamp(min=-1), (own * back).sum(2), back.sum(2).clamp(max=3)]
-            evidence = torch.cat([sides[name].evidence, packings[name].pack(torch.stack(strength, 2))], 1)
-            states = self.drop_states(sides[name].states.to(layer.project.dtype))
-            x[name] = self.drop(layer.project(states).float()) + layer.evidence(evidence)
+            evidence = torch.cat([sides[name].evidence, strengths[name]], 1)
+            x[name] = self.drop(layer.projected(sides[name], self.drop_states)) + layer.evidence(evidence)
             if layer.contrast is not None:
                 apart = (words[name] - linked(words, name)).detach().abs()
                 x[name] = x[name] + self.drop(layer.contrast(apart - 0.5).float())

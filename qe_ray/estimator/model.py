@@ -1,6 +1,6 @@
 """One trial's model: adapters and heads on a frozen predictor or, as the control, a fine-tuned copy of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,26 +11,18 @@ from qe_ray.config.settings import TrialSettings
 from qe_ray.errors import InputError
 from qe_ray.estimator.adapters import Adapter, adapters_at
 from qe_ray.estimator.heads import ContextHeads, LinearHeads, Side
+from qe_ray.estimator.links import Linker
 from qe_ray.estimator.whitening import Whitening
 from qe_ray.features.batch import EstimatorBatch
 from qe_ray.features.evidence import SIDES, widths
 from qe_ray.predictors.base import Trunk
-from qe_ray.predictors.forced import LOG_PROB_FEATURES, padded_attention
+from qe_ray.predictors.forced import LOG_PROB_FEATURES
 from qe_ray.predictors.layers import Dense
 from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.predictors.transformer import TransformerPredictor
 from qe_ray.tasks import HTER, SENTENCE_TASKS
 
 _POOLED_HEADS = "heads.pooled."
-
-
-def _cosines(sides: Mapping[str, Side]) -> Tensor:
-    """What all of a sentence's words share is taken out first: it is their language."""
-    directions = {}
-    for name, side in sides.items():
-        padded, mask = side.packing.pad(side.states.detach()), side.packing.mask[:, :, None]
-        directions[name] = F.normalize(padded - padded.sum(1, True) / mask.sum(1, True).clamp(min=1), dim=2, eps=1e-3)
-    return directions["mt"] @ directions["src"].mT
 
 
 class Estimator(nn.Module):
@@ -56,8 +48,10 @@ class Estimator(nn.Module):
         evidence = widths(settings.evidence)
         evidence["mt"] += LOG_PROB_FEATURES * (settings.input == "forced")
         pooled = [task for task in SENTENCE_TASKS.values() if task is not HTER and task.name in settings.loss.tasks]
+        companion = models.outline(settings.companion.predictor).hidden if settings.companion.predictor else 0
+        self.linker = Linker(settings, models.plan(settings), hidden, companion)
         self.heads = (
-            ContextHeads(hidden, evidence, settings.context, compute.dtype, pooled)
+            ContextHeads(hidden, companion, evidence, self.linker.count, settings.context, compute.dtype, pooled)
             if settings.context.width
             else LinearHeads(hidden, evidence, settings.hter_pooling, pooled)
         )
@@ -89,6 +83,13 @@ class Estimator(nn.Module):
             for name in shared:
                 own[name].copy_(saved[name])
 
+    def fit_statistics(self, sample: Callable[[], EstimatorBatch]) -> None:
+        """Those that are taken from training rows, on the host, before any step."""
+        if self.whitening:
+            self.whitening.fit(sample().trunk.parts["stream"].float())
+        if self.linker.whitenings:
+            self.linker.fit(sample())
+
     def freeze(self) -> "Estimator":
         """For prediction: the matrices are cast once, not for every batch."""
         for module in self.modules():
@@ -111,10 +112,11 @@ class Estimator(nn.Module):
         if subwords.plan.forced:
             evidence["mt"] = torch.cat([evidence["mt"], trunk.parts["log_probs"]], 1)
         sides = {side: Side(getattr(subwords, side), states[side], evidence[side]) for side in SIDES}
+        for side, x in zip(SIDES, batch.companion or (), strict=False):
+            sides[side].companion = F.layer_norm(x.float(), x.shape[1:])
         if isinstance(self.heads, LinearHeads):
             source, mt, sentences = self.heads(sides)
         else:
-            links = padded_attention(subwords, trunk.parts["attention"]) if subwords.plan.forced else _cosines(sides)
-            source, mt, sentences = self.heads(sides, links)
+            source, mt, sentences = self.heads(sides, self.linker(batch, sides))
         outputs = {"words": mt[:, 0].index_select(0, batch.word_rows), "gaps": mt[:, 1], "source": source} | sentences
         return {task: outputs[task] for task in tasks if task in outputs}

@@ -64,9 +64,8 @@ class Trial:
         self.estimator = Estimator(settings, models)
         self._statistics = {task: LabelStatistics.of(train.corpus.flat(task)) for task in settings.loss.tasks}
         self.estimator.heads.pooled.scale_to(self._statistics)
-        if self.estimator.whitening:
-            rows = np.unique(np.linspace(0, len(train.corpus) - 1, _WHITENING_ROWS).astype(int)).tolist()
-            self.estimator.whitening.fit(train.host_batch(models, settings, rows).trunk.parts["stream"].float())
+        rows = np.unique(np.linspace(0, len(train.corpus) - 1, _WHITENING_ROWS).astype(int)).tolist()
+        self.estimator.fit_statistics(lambda: train.host_batch(models, settings, rows))
         self._loss = MultiTaskLoss(settings.loss, self._statistics)
         self._optimizer = torch.optim.AdamW(
             self.estimator.parameter_groups(), weight_decay=settings.train.weight_decay, fused=True

@@ -29,6 +29,8 @@ class EstimatorBatch:
     evidence: dict[str, Tensor]
     # The MT's positions that are words, not end tokens.
     word_rows: Tensor
+    # The companion's states of the source's words and of the MT's positions.
+    companion: tuple[Tensor, Tensor] | None = None
 
 
 class Features(Protocol):
@@ -53,6 +55,11 @@ def encode(models: PinnedModels, settings: TrialSettings, segment: Segment, post
 def subword_batch(models: PinnedModels, settings: TrialSettings, encoded: Arrays) -> SubwordBatch:
     plan = models.plan(settings)
     return SubwordBatch.of(encoded, plan, not plan.translates and models.tokeniser(settings.predictor).two_token_types)
+
+
+def word_states(subwords: SubwordBatch, trunk: Trunk) -> tuple[Tensor, Tensor]:
+    """By side, from an encoder's trunk that reaches the layer which is read."""
+    return subwords.split_sides(trunk.parts["stream"])
 
 
 def evidence_tensors(settings: Evidence, arrays: Arrays, word_counts: Array) -> dict[str, Tensor]:

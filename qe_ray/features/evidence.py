@@ -9,6 +9,7 @@ import numpy as np
 from qe_ray.config.settings import Evidence
 from qe_ray.data.segment import Segment
 from qe_ray.features.edit_rates import RATE_COLUMNS
+from qe_ray.features.lexicon import LEXICON_COLUMNS
 from qe_ray.features.post_edits import post_edits
 from qe_ray.metrics.edits import align, distance, lowered, rate
 from qe_ray.metrics.layouts import Array
@@ -18,8 +19,9 @@ SIDES = ("src", "mt")
 _END = "</s>"
 # By side and setting, the columns of evidence, in the order in which the heads take them.
 _WIDTHS = {
-    "src": {"edit_rates": RATE_COLUMNS["src"], "surface": 11, "character_forms": 1},
-    "mt": {"edit_hints": 5, "edit_rates": RATE_COLUMNS["mt"], "surface": 11, "character_forms": 1},
+    side: hints
+    | {"edit_rates": RATE_COLUMNS[side], "lexicon": LEXICON_COLUMNS[side], "surface": 11, "character_forms": 1}
+    for side, hints in zip(SIDES, ({}, {"edit_hints": 5}), strict=True)
 }
 Columns = list[list[float]]
 

@@ -6,7 +6,7 @@ This needs only tokenisers, so it loads no weights and leaves a GPU alone.
 import logging
 from collections.abc import Sequence
 
-from qe_ray.config.settings import TrialSettings
+from qe_ray.config.settings import TrialSettings, with_companions
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.features.batch import encode
@@ -20,12 +20,18 @@ log = logging.getLogger(__name__)
 
 class Limits:
     def __init__(self, models: PinnedModels, trials: Sequence[TrialSettings], translator: str | None = None) -> None:
-        for trial in trials:
+        for trial in with_companions(trials):
             models.plan(trial)
+        for name in filter(None, (trial.companion.predictor for trial in trials)):
+            if models.outline(name).translates:
+                raise InputError(
+                    f"{name}: a companion must be a multilingual encoder, such as FacebookAI/xlm-roberta-base"
+                )
         if translator:
             models.check_translates(translator)
         self._models, self._translator = models, translator
-        self._trials = list({(t.predictor, t.input == "peaqe", t.running_text): t for t in trials}.values())
+        readings = {(t.predictor, t.input == "peaqe", t.running_text): t for t in with_companions(trials)}
+        self._trials = list(readings.values())
         self._reads_post_edit = any(trial.reads_post_edit for trial in trials)
 
     def problem(self, segment: Segment) -> str | None:
@@ -68,7 +74,7 @@ def warn_of_cuts(where: object, count: int) -> None:
 def warn_of_lost_spellings(models: PinnedModels, trials: Sequence[TrialSettings], sample: Sequence[Segment]) -> None:
     """`sample` holds sentences of one pair."""
     words, pair = [word for segment in sample for word in segment.mt_tokens], sample[0].pair
-    for name in {trial.predictor for trial in trials}:
+    for name in {trial.predictor for trial in with_companions(trials)}:
         target = models.tokeniser(name, pair).target
         if (unknown := sum(target.unknown in target.ids(word) for word in words)) > _MOST_UNKNOWN * len(words):
             log.warning(f"{name} cannot spell {unknown / len(words):.0%} of the MT's words; is it for {pair}?")

@@ -8,7 +8,7 @@ from torch import Tensor
 from qe_ray.config.settings import Evidence, TrialSettings
 from qe_ray.data.arrays import joined
 from qe_ray.data.segment import Segment
-from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows
+from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows, word_states
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.features.evidence import text_evidence
 from qe_ray.hardware import upload
@@ -24,8 +24,8 @@ class LiveFeatures:
         self.word_counts = np.array([(len(segment.src_tokens), len(segment.mt_tokens)) for segment in segments])
 
     def _evidence(self, settings: Evidence, segment: Segment) -> dict[str, np.ndarray]:
-        rates = self._rates.arrays(segment, out_of_fold=False) if self._rates and settings.edit_rates else {}
-        return text_evidence(segment, settings, "pseudo") | rates
+        counted = self._rates.arrays(segment, False, settings.edit_rates, settings.lexicon) if self._rates else {}
+        return text_evidence(segment, settings, "pseudo") | counted
 
     def batches(
         self, models: PinnedModels, trials: Sequence[TrialSettings], indices: Sequence[int]
@@ -36,12 +36,17 @@ class LiveFeatures:
         trunks: dict[tuple[str, TrunkPlan], tuple[SubwordBatch, Trunk]] = {}
         evidence: dict[Evidence, dict[str, Tensor]] = {}
         words = upload(word_rows(counts), device)
-        for trial in trials:
+
+        def trunk_of(trial: TrialSettings) -> tuple[SubwordBatch, Trunk]:
             if (key := (trial.predictor, models.plan(trial))) not in trunks:
                 encoded = joined([encode(models, trial, segment).arrays() for segment in segments])
                 subwords = upload(subword_batch(models, trial, encoded), device)
                 trunks[key] = subwords, models.network(trial.predictor).trunk(subwords)
+            return trunks[key]
+
+        for trial in trials:
             if trial.evidence not in evidence:
                 arrays = joined([self._evidence(trial.evidence, segment) for segment in segments])
                 evidence[trial.evidence] = upload(evidence_tensors(trial.evidence, arrays, counts), device)
-            yield EstimatorBatch(*trunks[key], evidence[trial.evidence], words)
+            companion = trial.companion_trial and word_states(*trunk_of(trial.companion_trial))
+            yield EstimatorBatch(*trunk_of(trial), evidence[trial.evidence], words, companion)

@@ -12,16 +12,17 @@ from qe_ray.config.settings import Evidence, TrialSettings
 from qe_ray.data.arrays import Arrays, ArrayStore, Ragged, joined
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment
-from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows
+from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows, word_states
 from qe_ray.features.cache import cached_rows
 from qe_ray.features.edit_rates import RATE_ARRAYS
 from qe_ray.features.evidence import SIDES, array_names, text_evidence
 from qe_ray.features.exchange import Exchange
+from qe_ray.features.lexicon import LEXICON_ARRAYS
 from qe_ray.features.post_edits import post_edits
 from qe_ray.hardware import inference_positions, upload
 from qe_ray.metrics.layouts import Array
 from qe_ray.predictors.base import Trunk
-from qe_ray.predictors.batch import TRUNK_PARTS
+from qe_ray.predictors.batch import TRUNK_PARTS, SubwordBatch
 from qe_ray.predictors.encoding import ENCODED_ARRAYS, Encoded
 from qe_ray.predictors.packing import batches_by_length
 from qe_ray.predictors.pinned import PinnedModels
@@ -95,19 +96,26 @@ class StoredFeatures:
             )
         return self._stores[key]
 
+    def _trunk(
+        self, models: PinnedModels, settings: TrialSettings, post_edit: str, indices: Sequence[int]
+    ) -> tuple[SubwordBatch, Trunk]:
+        stored = self._trunks(models, settings, post_edit).take(indices, [*ENCODED_ARRAYS, *TRUNK_PARTS])
+        parts = {name: _as_tensor(stored[name].values) for name in TRUNK_PARTS if name in stored}
+        return subword_batch(models, settings, stored), Trunk(parts)
+
     def host_batch(self, models: PinnedModels, settings: TrialSettings, indices: Sequence[int]) -> EstimatorBatch:
         """To upload with whatever else a step needs."""
         post_edit, counts = settings.train.post_edit if self.training else "pseudo", self.word_counts[indices]
-        stored = self._trunks(models, settings, post_edit).take(indices, [*ENCODED_ARRAYS, *TRUNK_PARTS])
-        evidence = self.corpus.arrays.take(indices, RATE_ARRAYS if settings.evidence.edit_rates else [])
-        from_text = replace(settings.evidence, edit_rates=False)
+        wanted, companion = settings.evidence, settings.companion_trial
+        evidence = self.corpus.arrays.take(indices, RATE_ARRAYS * wanted.edit_rates + LEXICON_ARRAYS * wanted.lexicon)
+        from_text = replace(wanted, edit_rates=False, lexicon=False)
         if names := [name for side in SIDES for name in array_names(from_text, side)]:
             evidence |= self._text_evidence(from_text, post_edit).take(indices, names)
         return EstimatorBatch(
-            subword_batch(models, settings, stored),
-            Trunk({name: _as_tensor(stored[name].values) for name in TRUNK_PARTS if name in stored}),
-            evidence_tensors(settings.evidence, evidence, counts),
+            *self._trunk(models, settings, post_edit, indices),
+            evidence_tensors(wanted, evidence, counts),
             word_rows(counts),
+            companion and word_states(*self._trunk(models, companion, post_edit, indices)),
         )
 
     def batches(

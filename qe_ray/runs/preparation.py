@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from qe_ray.config.settings import with_companions
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import DEV_SHARE, find_dataset
 from qe_ray.data.labelling import needs_links
 from qe_ray.data.segment import Segment, gold_labels
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
+from qe_ray.features.lexicon import check_countable
 from qe_ray.features.limits import Limits, warn_of_lost_spellings
 from qe_ray.metrics.scores import constant_tasks
 from qe_ray.metrics.thresholds import metric_parts
@@ -136,7 +138,7 @@ def prepare(
     splits = find_dataset(data, options, settings.listed_pairs)
 
     sources, translator = dict(manifest.models), _translator(splits, space)
-    for name in filter(None, {translator, *(trial.predictor for trial in trials)}):
+    for name in filter(None, {translator, *(trial.predictor for trial in with_companions(trials))}):
         sources[name] = sources.get(name) or pin(name)
     models, scratch = PinnedModels(sources, settings.only_pair), Scratch()
     limits = Limits(models, trials, translator)
@@ -145,6 +147,8 @@ def prepare(
     surveys = {name: Survey(parts[name]) for name in TRAINED_ON}
     for sample in surveys["train"].samples.values():
         warn_of_lost_spellings(models, trials, sample)
+    if settings.count_edits and any(trial.evidence.lexicon for trial in trials):
+        check_countable(parts["train"], splits["train"][0].location)
     if not translator and (kinds := post_edit_kinds(space)):
         for name in TRAINED_ON:
             for segment in (segment for segment in parts[name] if needs_pseudo_pe(name, segment, kinds)):

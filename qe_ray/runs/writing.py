@@ -53,11 +53,13 @@ def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
 
 def _edit_rates(prepared: Prepared) -> EditRates | None:
     run, manifest = prepared.run, prepared.manifest
-    if not any(trial.evidence.edit_rates for trial in prepared.space.structures()):
+    evidence = [trial.evidence for trial in prepared.space.structures()]
+    if not any(own.counts_words for own in evidence):
         return None
     inherited = manifest.start and manifest.start.edit_rates_file
     earlier = (run.init / inherited).read_json() if inherited else None
-    rates = EditRates.count(prepared.parts["train"] if prepared.space.run.count_edits else (), manifest.tasks, earlier)
+    counted = prepared.parts["train"] if prepared.space.run.count_edits else ()
+    rates = EditRates.count(counted, manifest.tasks, earlier, lexicon=any(own.lexicon for own in evidence))
     run.edit_rates_file.write_json(rates.totals, indent=None)
     return rates
 
@@ -77,10 +79,12 @@ def augmented(prepared: Prepared) -> Iterator[Segment]:
 def _write_corpus(prepared: Prepared) -> dict[str, list[str]]:
     """Each row goes with its targets and edit rates, so that no worker needs to count or convert anything."""
     rates, shards = _edit_rates(prepared), {}
+    lexicon = any(trial.evidence.lexicon for trial in prepared.space.structures())
     for name in TRAINED_ON:
 
         def arrays(segment: Segment, training: bool = name == "train") -> dict[str, Array]:
-            return targets_of(segment, prepared.manifest.tasks) | (rates.arrays(segment, training) if rates else {})
+            counted = rates.arrays(segment, training, lexicon=lexicon) if rates else {}
+            return targets_of(segment, prepared.manifest.tasks) | counted
 
         rows = augmented(prepared) if name == "train" else prepared.parts[name]
         corpus = Corpus.write(Path(prepared.scratch.name) / f"final-{name}", rows, arrays)
