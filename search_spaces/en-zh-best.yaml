@@ -3,10 +3,10 @@ pair: en-zh
 aligner: FacebookAI/xlm-roberta-base     # Used only where source tags must be derived from post-edits.
 
 variants:
-  - {predictor: FacebookAI/xlm-roberta-large, layer: 15}
-  - {predictor: FacebookAI/xlm-roberta-large, layer: 15,
-     companion.predictor: FacebookAI/xlm-roberta-base, companion.layer: 8}
-  - {predictor: FacebookAI/xlm-roberta-base, layer: 8}
+  - &large {predictor: FacebookAI/xlm-roberta-large, layer: 15, evidence.edit_rates: true, evidence.lexicon: true}
+  - {<<: *large, companion.predictor: FacebookAI/xlm-roberta-base, companion.layer: 8}
+  - {<<: *large, predictor: FacebookAI/xlm-roberta-base, layer: 8}
+  - {<<: *large, evidence.edit_rates: false, evidence.lexicon: false}    # Weaker alone, but it errs elsewhere.
 input: baseline
 running_text: true
 pooling: mean
@@ -14,7 +14,7 @@ pooling: mean
 adapters:
   sites: 1
   neck: [2, 8]                # No dropout comes before an adapter, so a wide one learns the rows by heart.
-evidence: {edit_rates: true, lexicon: true, surface: true, character_forms: true}
+evidence: {surface: true, character_forms: true}
 context:
   width: [128, 160]
   mixed_links: true
@@ -34,5 +34,5 @@ train:
   seed: {randint: [0, 999999]}
   precision: int8
 
-search: {trials: 9, random_trials: 6, grace_epochs: 5}
+search: {trials: 10, grace_epochs: 5}
 ensemble: {size: 5, method: stack, precision: int8}

@@ -13,6 +13,9 @@ variants:                                 # Both kinds of trial go into one sear
     adapters.sites: 1
     layer: -3
     train.learning_rate: 2.0e-3
+companion:                                # Frozen, and computed once. Its states and links join the predictor's.
+  predictor: FacebookAI/xlm-roberta-large
+  layer: 15
 pooling: mean                             # All of a word's subwords, not the first alone.
 adapters:
   neck: [thin, same, thick]
@@ -20,9 +23,14 @@ adapters:
 evidence:                                 # Told to the heads beside the predictor's states.
   edit_hints: true
   edit_rates: true
+  lexicon: true
   surface: true
   character_forms: true                   # This predictor reads and writes ， as a plain comma.
-context: {width: 128}                     # Lets words see their neighbours and their links on the other side.
+context:                                  # Lets words see their neighbours and their links on the other side.
+  width: 128
+  mixed_links: true
+  dropout: 0.25
+  state_dropout: [0.35, 0.6]
 
 loss:
   words: {loguniform: [0.5, 2]}
@@ -30,12 +38,12 @@ loss:
   source: {loguniform: [0.4, 1.5]}
   hter: {loguniform: [5, 30]}
 train:
-  epochs: 4
+  epochs: 6
   schedule: one_cycle                     # Ends near 0, so the last epoch is usually the best.
-  weight_decay: 0.01
+  weight_decay: 0.1
   seed: {randint: [0, 999999]}
   post_edit: pseudo                       # Training sees the same kind of post-edit as prediction.
 
 search: {trials: 20}                      # Four trials for each member.
-ensemble: {size: 5, method: greedy}       # Members are picked and weighted per task.
+ensemble: {size: 5, method: stack}        # Members are picked and weighted per task.
 resources: {cpus: 1, gpus: auto}          # Trials share a large GPU where they fit. With 1, each has its own.

@@ -27,8 +27,14 @@ def cell(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(cell, value))
     if isinstance(value, dict):
+        # A group within, such as a variant, shows as its own settings.
         return " ".join(
-            f"{key}={inner:.3g}" if isinstance(inner, float) else f"{key}={inner}" for key, inner in value.items()
+            cell(inner)
+            if isinstance(inner, dict)
+            else f"{key}={inner:.3g}"
+            if isinstance(inner, float)
+            else f"{key}={inner}"
+            for key, inner in value.items()
         )
     return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else harmless(str(value))
 

@@ -10,7 +10,7 @@ from qe_ray.data.segment import Segment
 from qe_ray.metrics.layouts import Array
 
 FOLDS = 10
-# Tokens never hold a space, so this key is no word. It has a table's overall counts.
+# No token begins with a space, so this key is no word. It has a table's overall counts.
 EVERYTHING = " all "
 # Every key counts as having been seen this often at the overall rate.
 _SMOOTHING = 3

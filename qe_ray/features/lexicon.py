@@ -83,7 +83,7 @@ class Lexicon:
     @cached_property
     def _translations(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for source, target in map(str.split, self._tables.totals.get(_PAIRS, {})):
+        for source, _, target in (key.partition(" ") for key in self._tables.totals.get(_PAIRS, {})):
             found[source].append(target)
         return dict(found)
 

@@ -22,12 +22,15 @@ from support import tiny
 from support.common import assert_same_scores, command, models_of, rows_of, segments_of
 from support.runs import begin, first_lines
 
-EVIDENCE = {f"evidence.{name}": True for name in ("edit_hints", "edit_rates", "surface", "character_forms")}
+EVIDENCE = {f"evidence.{name}": True for name in ("edit_hints", "edit_rates", "lexicon", "surface", "character_forms")}
+MIXED = {"context.width": 8, "context.mixed_links": True}
 KINDS = {
     "the paper's": ("fairseq-post-norm-joined", {}),
     "baseline": ("thumt-pre-norm", {"input": "baseline", "adapters.sites": 3, "pooling": "mean"}),
     "forced": ("t5", {"input": "forced", "adapters.sites": 1, "context.width": 8, "loss.da": 1} | EVIDENCE),
     "forced, all sites": ("fairseq-pre-norm-separate", {"input": "forced", "context.width": 8}),
+    "with a companion": ("t5", {"input": "forced", "adapters.sites": 1, "companion.predictor": "xlmr"} | MIXED),
+    "mixed links": ("xlmr", {"input": "baseline", "adapters.sites": 1, "companion.predictor": "rembert"} | MIXED),
     "fine-tuned": ("fairseq-post-norm-joined", {"fine_tune": True, "hter_pooling": "mean"}),
     "encoder": ("bert", {"adapters.sites": 2, "context.width": 8}),
     "plain encoder": ("rembert", {"input": "baseline", "adapters.sites": 1}),
@@ -48,6 +51,8 @@ def counted(work):
 @pytest.fixture(params=KINDS)
 def run(request, predictor_path, pairs_data, tmp_path):
     family, settings = KINDS[request.param]
+    if companion := settings.get("companion.predictor"):
+        settings = settings | {"companion.predictor": str(predictor_path(companion))}
     space = {"pair": "en-de", "predictor": str(predictor_path(family)), "train.epochs": 2, "train.batch_size": 8}
     (tmp_path / "space.yaml").write_text(json.dumps(space | {"train.learning_rate": 0.003} | settings))
     return begin(

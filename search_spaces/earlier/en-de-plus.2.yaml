@@ -1,0 +1,40 @@
+# The en-de recipe with our additions, for a GPU cluster. Those were tuned on the CPU presets, not on this predictor.
+pair: en-de
+predictor: facebook/wmt19-en-de           # fairseq's WMT19 model, as in the paper. Its .pt file works too.
+# The paper's pseudo-PEs came from Google Translate. A .ppe from any system takes precedence over this model.
+pseudo_pe_model: facebook/wmt19-en-de
+aligner: FacebookAI/xlm-roberta-base      # Used only where source tags must be derived from post-edits.
+
+variants:                                 # Both kinds of trial go into one search and one ensemble.
+  - input: peaqe                          # The paper's model.
+    adapters.sites: all
+    train.learning_rate: 2.0e-4
+  - input: forced                         # Log-probabilities of the MT, on a trunk that is computed once.
+    adapters.sites: 1
+    layer: -3
+    train.learning_rate: 2.0e-3
+pooling: mean                             # All of a word's subwords, not the first alone.
+adapters:
+  neck: [thin, same, thick]
+  scale_rate: true                        # Else a rate that suits a thin neck wrecks a thick one.
+evidence:                                 # Told to the heads beside the predictor's states.
+  edit_hints: true
+  edit_rates: true
+  surface: true
+context: {width: 128}                     # Lets words see their neighbours and their links on the other side.
+
+loss:
+  words: {loguniform: [0.5, 2]}
+  gaps: {loguniform: [0.1, 0.6]}
+  source: {loguniform: [0.4, 1.5]}
+  hter: {loguniform: [5, 30]}
+train:
+  epochs: 4
+  schedule: one_cycle                     # Ends near 0, so the last epoch is usually the best.
+  weight_decay: 0.01
+  seed: {randint: [0, 999999]}
+  post_edit: pseudo                       # Training sees the same kind of post-edit as prediction.
+
+search: {trials: 56}                      # Four trials for each member.
+ensemble: {size: 14, method: greedy}      # Members are picked and weighted per task.
+resources: {cpus: 1, gpus: auto}          # Trials share a large GPU where they fit. With 1, each has its own.
