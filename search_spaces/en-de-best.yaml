@@ -1,6 +1,7 @@
 # The best English-German that two cores can train. Two predictors run once each, and the members read one or both.
 pair: en-de
 pseudo_pe_model: google-t5/t5-base       # Used only for splits that have no .ppe.
+adapted_pe: {model: google-t5/t5-small}  # Learns to write as the post-editors do, for a second pseudo-PE.
 aligner: FacebookAI/xlm-roberta-base     # Used only where source tags must be derived from post-edits.
 
 variants:
@@ -14,7 +15,7 @@ pooling: mean
 adapters:
   sites: 1
   neck: [2, 8]                # No dropout comes before an adapter, so a wide one learns the rows by heart.
-evidence: {edit_hints: true, edit_rates: true, lexicon: true, surface: true}
+evidence: {edit_hints: true, adapted_hints: true, edit_rates: true, lexicon: true, surface: true}
 context:
   width: [128, 160]
   mixed_links: true

@@ -3,6 +3,10 @@ pair: en-de
 predictor: facebook/wmt19-en-de           # fairseq's WMT19 model, as in the paper. Its .pt file works too.
 # The paper's pseudo-PEs came from Google Translate. A .ppe from any system takes precedence over this model.
 pseudo_pe_model: facebook/wmt19-en-de
+adapted_pe:                               # Learns to write as the post-editors do, for a second pseudo-PE.
+  model: facebook/wmt19-en-de
+  folds: 4
+  learning_rate: 5.0e-5                   # T5's weights are large, and the default rate is for those.
 aligner: FacebookAI/xlm-roberta-base      # Used only where source tags must be derived from post-edits.
 
 variants:                                 # Both kinds of trial go into one search and one ensemble.
@@ -22,6 +26,7 @@ adapters:
   scale_rate: true                        # Else a rate that suits a thin neck wrecks a thick one.
 evidence:                                 # Told to the heads beside the predictor's states.
   edit_hints: true
+  adapted_hints: true
   edit_rates: true
   lexicon: true
   surface: true

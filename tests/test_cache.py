@@ -15,12 +15,16 @@ from support import tiny
 from support.common import models_of, segments_of, settings_of
 
 from qe_ray.data import corpus as corpus_module
+from qe_ray.data.arrays import joined
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import parse_segment
 from qe_ray.errors import DiskError
 from qe_ray.features import cache, stored
 from qe_ray.features.exchange import Exchange
 from qe_ray.features.stored import StoredFeatures
+from qe_ray.predictors.batch import SubwordBatch
+from qe_ray.predictors.encoding import Encoded
+from qe_ray.predictors.plan import TrunkPlan
 from qe_ray.storage import Location
 
 WORDS = st.lists(st.sampled_from(["a", "b", "橋"]), max_size=4).map(" ".join)
@@ -116,3 +120,12 @@ class TestTrunkCache:
         with pytest.raises(DiskError, match=r"No space left.*trunks"):
             StoredFeatures(corpus, True).host_batch(models_of(tiny.FAIRSEQ), settings_of(), [0])
         assert not list(cache.folder().glob("*/*"))
+
+
+def test_words_that_start_in_one_subword_keep_their_order_in_any_batch():
+    spans = [(at // 2, at // 2 + 1 + at % 2) for at in range(40)]
+    sentence = Encoded(list(range(50)), [], [(25, 26)], spans).arrays()
+    plan = TrunkPlan(input="baseline", pooling="mean", translates=False, last=1, cut=1)
+    for sentences in (1, 30):
+        batch = SubwordBatch.of(joined([sentence] * sentences), plan, False)
+        assert batch.top_words.sizes.tolist() == ([1, 2] * 20 + [1]) * sentences

@@ -11,7 +11,7 @@ from support.runs import begin, train
 
 import qe_ray
 from qe_ray.errors import InputError
-from qe_ray.estimator.tensors import read_tensors, write_tensors
+from qe_ray.predictors.tensors import read_tensors, write_tensors
 from qe_ray.predictors.transformer import Transformer
 
 

@@ -9,12 +9,12 @@ from qe_ray.data.corpus import Corpus, targets_of
 from qe_ray.data.segment import parse_segment
 from qe_ray.errors import InputError
 from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.tensors import read_tensors, write_tensors
 from qe_ray.estimator.trial import Trial
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.stored import StoredFeatures
 from qe_ray.predictors.int8 import Int8Dense
 from qe_ray.predictors.layers import Dense
+from qe_ray.predictors.tensors import read_tensors, write_tensors
 from qe_ray.predictors.translation import translate
 from qe_ray.storage import Location
 

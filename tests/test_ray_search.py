@@ -19,7 +19,7 @@ from support.processes import Driver, alive, assert_nothing_redone, epochs_of, o
 from support.runs import first_lines, train
 
 from qe_ray.data.dataset import SAMPLE
-from qe_ray.estimator.tensors import read_tensors
+from qe_ray.predictors.tensors import read_tensors
 from qe_ray.runs.records import Run
 
 pytestmark = pytest.mark.slow
@@ -151,6 +151,8 @@ def test_a_raw_table_goes_through_run_and_predict_to_spans(space, predictor_path
     settings = [
         f"--set=pseudo_pe_model={tiny.FAIRSEQ}",
         f"--set=aligner={predictor_path('xlmr')}",
+        f"--set=adapted_pe.model={tiny.FAIRSEQ}",
+        "--set=evidence.adapted_hints=true",
         "--set=search.trials=1",
     ]
     summary = on_ray(

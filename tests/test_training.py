@@ -17,9 +17,9 @@ from qe_ray.errors import RunError
 from qe_ray.estimator.heads import LinearHeads, Side
 from qe_ray.estimator.loss import LabelStatistics, MultiTaskLoss
 from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.tensors import read_tensors
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.predictors.packing import Packing
+from qe_ray.predictors.tensors import read_tensors
 from qe_ray.runs import training
 from qe_ray.runs.derived import Alignment, Translation
 from qe_ray.runs.records import Run, TrialRecord

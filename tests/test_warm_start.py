@@ -11,7 +11,7 @@ from support.runs import begin, train
 import qe_ray
 from qe_ray.ensemble.store import read_manifest
 from qe_ray.errors import InputError
-from qe_ray.estimator.tensors import read_tensors
+from qe_ray.predictors.tensors import read_tensors
 from qe_ray.runs.records import TrialRecord
 from qe_ray.runs.training import RecordedTrial, TrainingData
 from qe_ray.storage import Location

@@ -42,7 +42,7 @@ class RayWorkers:
             needs = preflight.Needs([], [job.models.sources[job.name].name])
             for found, file in map_chunks(start, spool, self._pool, needs):
                 yield found, file
-                line.count(job.verb, done := done + len(found), total)
+                line.count(job.verb, done := done + len(found), total, job.unit)
 
 
 def write_pseudo_pes(split: Split, name: str, out: Location, pool: Pool, exact: bool) -> None:

@@ -20,9 +20,9 @@ class StatusLine:
             print(text, file=sys.stderr, flush=True)
             self._shown, self._text = time.monotonic(), text
 
-    def count(self, verb: str, done: int, total: int) -> None:
+    def count(self, verb: str, done: int, total: int, unit: str = "sentences") -> None:
         left = (time.monotonic() - self._started) * (total - done) / done
-        self.show(f"{verb} {done:,} of {total:,} sentences" + f", {time_left(left)}" * (done < total), done == total)
+        self.show(f"{verb} {done:,} of {total:,} {unit}" + f", {time_left(left)}" * (done < total), done == total)
 
 
 def time_left(seconds: float) -> str:

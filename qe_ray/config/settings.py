@@ -71,6 +71,7 @@ class Adapters:
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     edit_hints: bool = False
+    adapted_hints: bool = False
     edit_rates: bool = False
     lexicon: bool = False
     surface: bool = False
@@ -202,6 +203,14 @@ class Augment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AdaptedPe:
+    model: Name | None = None
+    folds: Annotated[int, "a whole number from 2 to 10", lambda n: 2 <= n <= 10] = 2
+    epochs: Count = 1
+    learning_rate: Positive = 7e-4
+
+
+@dataclass(frozen=True, kw_only=True)
 class Resources:
     cpus: Count = 1
     gpus: Literal["auto"] | Gpus = "auto"
@@ -214,6 +223,7 @@ class RunSettings:
     pair: Pair | Pairs | Literal["any"]
     data: Annotated[str, "a folder or table", bool] | None = None
     pseudo_pe_model: Name | None = None
+    adapted_pe: AdaptedPe = field(default_factory=AdaptedPe)
     aligner: Name | None = None
     init: Annotated[str, "an ensemble folder", bool] | None = None
     count_edits: bool = True

@@ -148,6 +148,15 @@ class Space:
         ]
 
     @property
+    def adapted_model(self) -> str | None:
+        """The translator to adapt, if any trial reads its hints."""
+        if not any(trial.evidence.adapted_hints for trial in self.structures()):
+            return None
+        if not self.run.adapted_pe.model:
+            raise SettingError("evidence.adapted_hints", "needs a translation model; name one as adapted_pe.model")
+        return self.run.adapted_pe.model
+
+    @property
     def tasks(self) -> list[str]:
         """Those that some trial could learn."""
         learnt = {task for trial in self.structures() for task in trial.loss.tasks}

@@ -20,7 +20,8 @@ _READ_ROWS = 512
 _WORDS = pa.list_(pa.string())
 _LABELS = dict.fromkeys([*TAG_TASKS, EOS_TAGS], pa.list_(pa.bool_())) | dict.fromkeys(SENTENCE_TASKS, pa.float64())
 _SCHEMA = pa.schema(
-    {"line": pa.int64(), "raw": pa.bool_(), "pseudo_pes": pa.list_(_WORDS), "labels": pa.struct(_LABELS)}
+    {"line": pa.int64(), "raw": pa.bool_(), "labels": pa.struct(_LABELS)}
+    | dict.fromkeys(["pseudo_pes", "adapted_pes"], pa.list_(_WORDS))
     | dict.fromkeys(["src", "mt", "pair", "error"], pa.string())
     | dict.fromkeys(["src_tokens", "mt_tokens", "post_edit"], _WORDS)
 )

@@ -1,6 +1,7 @@
 """One source sentence with its translation and whatever else is known about them."""
 
 import re
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +27,8 @@ class Segment:
     pair: str | None = None
     post_edit: list[str] | None = None
     pseudo_pes: list[list[str]] = field(default_factory=list)
+    # Those of the translators that were adapted to the training post-edits.
+    adapted_pes: list[list[str]] = field(default_factory=list)
     # The labels that it has, by task: tags (True is BAD) or a number. WMT22's tags go under EOS_TAGS.
     labels: dict[str, Any] = field(default_factory=dict)
     links: list[tuple[int, int]] | None = None
@@ -39,6 +42,11 @@ def gold_labels(segments: Sequence[Segment], tasks: Collection[str] | None = Non
     found = by_task([segment.labels for segment in segments])
     wanted = found if tasks is None else {*tasks, *([EOS_TAGS] if "words" in tasks else [])}
     return {task: rows for task, rows in found.items() if task in wanted}
+
+
+def fold_of(segment: Segment, folds: int) -> int:
+    """By source, so that several translations of one sentence cannot give away each other's labels."""
+    return zlib.crc32(" ".join(segment.src_tokens).lower().encode()) % folds
 
 
 def pairs_of(segments: Sequence[Segment]) -> list[str | None]:

@@ -13,9 +13,9 @@ from qe_ray.data.split import ReadOptions
 from qe_ray.ensemble.calibration import IDENTITY, Decisions, fit_decisions
 from qe_ray.ensemble.candidates import Bench, Candidate
 from qe_ray.ensemble.combination import average
+from qe_ray.ensemble.methods import first
 from qe_ray.ensemble.prediction import Ensemble
-from qe_ray.ensemble.selection import equal
-from qe_ray.ensemble.store import Manifest, origin_of, read_manifest, warn_of_training_words
+from qe_ray.ensemble.store import Manifest, Weights, origin_of, read_manifest, warn_of_training_words
 from qe_ray.errors import InputError
 from qe_ray.formats.columns import LABEL_FIELDS, OPTIONAL_LABELS
 from qe_ray.formats.results import labels_of
@@ -61,6 +61,10 @@ def adapting_settings(folder: Location, data: str, options: ReadOptions) -> dict
     )
 
 
+def _equal(candidates: Sequence[Candidate]) -> Weights:
+    return first([candidate.on_dev for candidate in candidates], len(candidates)).weights
+
+
 def _old_members(run: Run, manifest: Manifest) -> list[Candidate]:
     start = run.manifest.start
     assert start is not None
@@ -103,8 +107,8 @@ def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -
     before.try_out(untrained)
     after.try_out(trained)
     # A task that no member had weight for was never learnt, whatever format 1 said of it.
-    old_weights = {task: old.weights[task] for task in equal(untrained) if task in old.weights}
-    old_outputs, weights = average([c.on_dev for c in untrained], old_weights), equal(trained)
+    old_weights = {task: old.weights[task] for task in _equal(untrained) if task in old.weights}
+    old_outputs, weights = average([c.on_dev for c in untrained], old_weights), _equal(trained)
     outputs = average([candidate.on_dev for candidate in trained], weights)
     train = (segment for segment in run.corpus("train") if segment.pseudo_pes or not old.reads_post_edit)
     if after.scores(outputs)["score"] < before.scores(old_outputs)["score"] + _LEAST_GAIN:

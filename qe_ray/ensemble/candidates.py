@@ -24,6 +24,7 @@ from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.hardware import Compute
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import dev_scores, with_dev_metric
+from qe_ray.predictors.tensors import read_tensors
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.storage import Location
 from qe_ray.tasks import TASKS
@@ -111,6 +112,10 @@ class Bench:
         rates, rates_bytes = None, 0
         if self._rates_file and any(trial.evidence.counts_words for trial in settings):
             rates, rates_bytes = store.add_file(out, self._rates_file, "edit_rates")
+        adapted = self.run.space.adapted_model if any(trial.evidence.adapted_hints for trial in settings) else None
+        tuned = self.run.translator_files if adapted else []
+        translators = [store.add_file(out, file, f"translator-{fold}") for fold, file in enumerate(tuned)]
+        used = sorted({*used, *filter(None, [adapted])})
         dev = predictions_from(decisions, weights, self.dev, [candidate.on_dev for candidate in chosen])
         tally = Tally.of(labels_of(dev), self.gold, self.pairs)
         distances = [pseudo_pe_distance(segment) for segment in self.dev if segment.pseudo_pes]
@@ -125,9 +130,15 @@ class Bench:
             weights=dict(weights),
             edit_rates_file=rates,
             pseudo_pe_model=translator,
+            adapted_model=adapted,
+            translator_files=[name for name, _ in translators],
             pseudo_pe_distance=[float(np.mean(distances)), float(np.std(distances))] if distances else None,
-            parameters=sum(c.parameters for c in chosen) + sum(self._models.outline(name).parameters for name in used),
-            bytes=rates_bytes + sum(size for _, size in files) + sum(sources[name].bytes for name in used),
+            parameters=sum(c.parameters for c in chosen)
+            + sum(self._models.outline(name).parameters for name in used)
+            + sum(weight.numel() for file in tuned for weight in read_tensors(file).values()),
+            bytes=rates_bytes
+            + sum(size for _, size in files + translators)
+            + sum(sources[name].bytes for name in used),
             dev=with_dev_metric(tally, self.gold, self.metric, self.run.manifest.tasks),
             **vars(decisions),
         )

@@ -18,7 +18,7 @@ from qe_ray.ensemble.store import Manifest, Weights, checked_file
 from qe_ray.errors import InputError
 from qe_ray.estimator.inference import estimate
 from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.tensors import read_tensors
+from qe_ray.features.adapted import AdaptedTranslators
 from qe_ray.features.edit_rates import EditRates
 from qe_ray.features.limits import Limits, refuse_error
 from qe_ray.features.live import LiveFeatures
@@ -26,6 +26,7 @@ from qe_ray.features.post_edits import as_pseudo_pe, pseudo_pe_distance, transla
 from qe_ray.formats.results import Prediction
 from qe_ray.hardware import Compute, check_precision, threads_for
 from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.tensors import read_tensors
 from qe_ray.storage import Location
 
 
@@ -59,7 +60,9 @@ class Ensemble:
         self._files = [checked_file(folder, member.file) for member in manifest.members]
         self._rates_file = manifest.edit_rates_file and checked_file(folder, manifest.edit_rates_file)
         self._reads_post_edit = manifest.reads_post_edit
-        self._limits = Limits(PinnedModels(manifest.models, manifest.pair), manifest.settings)
+        self._translator_files = [checked_file(folder, name) for name in manifest.translator_files]
+        models = PinnedModels(manifest.models, manifest.pair)
+        self._limits = Limits(models, manifest.settings, adapted=manifest.adapted_model)
         self._loading = threading.RLock()
 
     @cached_property
@@ -67,6 +70,10 @@ class Ensemble:
         models = PinnedModels(self.manifest.models, self.manifest.pair, Compute.here(self.precision))
         members = [load_member(*both, models) for both in zip(self.manifest.settings, self._files, strict=True)]
         return members, EditRates(self._rates_file.read_json()) if self._rates_file else None
+
+    @cached_property
+    def _adapted(self) -> AdaptedTranslators:
+        return AdaptedTranslators(self._members[0][0].models, str(self.manifest.adapted_model), self._translator_files)
 
     @cached_property
     def _with_translator(self) -> Manifest:
@@ -87,7 +94,8 @@ class Ensemble:
                 "it. Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`"
             )
         manifest = self.translating_manifest()
-        return Limits(PinnedModels(manifest.models, manifest.pair), manifest.settings, manifest.pseudo_pe_model)
+        models = PinnedModels(manifest.models, manifest.pair)
+        return Limits(models, manifest.settings, manifest.pseudo_pe_model, manifest.adapted_model)
 
     def _with_pseudo_pes(self, segments: Sequence[Segment], models: PinnedModels) -> Sequence[Segment]:
         sources = [(segment.pair, segment.src_tokens) for segment in segments if not segment.pseudo_pes]
@@ -119,6 +127,10 @@ class Ensemble:
             with self._loading:
                 members, rates = self._members
             segments = self._with_pseudo_pes(segments, members[0].models)
+            if self._translator_files and not all(segment.adapted_pes for segment in segments):
+                with self._loading:
+                    adapted = self._adapted
+                segments = adapted.completed(segments)
             outputs = estimate(members, LiveFeatures(segments, rates), list(weights))
         outputs = [with_empty_mt_rule(member, segments) for member in outputs]
         return predictions_from(self.manifest, weights, segments, outputs, cuts), segments

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from qe_ray.config.settings import SettingError, TrialSettings, build
@@ -16,7 +16,7 @@ from qe_ray.storage import Location
 
 FORMAT_VERSION = 2
 MANIFEST = "ensemble.json"
-_OWN_FILE = re.compile(r"(member-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+_OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
 _COUNTING = ("evidence.edit_rates", "evidence.lexicon")
 Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
@@ -48,6 +48,9 @@ class Manifest(Decisions):
     dev: dict[str, Any]
     # Of a model meant for any pair of these, not only for those that it was trained on.
     languages: list[str] | None = None
+    # The translation model that was adapted to the training post-edits, and its weights for each fold.
+    adapted_model: str | None = None
+    translator_files: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> list[TrialSettings]:
@@ -106,7 +109,7 @@ def checked_file(folder: Location, name: str) -> Location:
 def commit(folder: Location, manifest: Manifest) -> None:
     """Writing the manifest is the one step that turns the earlier ensemble into the new one."""
     (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | asdict(manifest))
-    used = {member.file for member in manifest.members} | {manifest.edit_rates_file}
+    used = {member.file for member in manifest.members} | {manifest.edit_rates_file, *manifest.translator_files}
     for name in filter(_OWN_FILE.fullmatch, set(folder.names()) - used):
         (folder / name).delete()
 
@@ -133,19 +136,25 @@ def read_manifest(folder: Location) -> Manifest:
 def origin_of(folder: Location) -> Origin:
     """An ensemble as the start of a run."""
     manifest = read_manifest(folder)
-    for name in filter(None, [*(member.file for member in manifest.members), manifest.edit_rates_file]):
-        checked_file(folder, name)
     start = Start(
         settings=[member.settings for member in manifest.members],
         member_files=[member.file for member in manifest.members],
         edit_rates_file=manifest.edit_rates_file,
         pseudo_pe_model=manifest.pseudo_pe_model,
+        adapted_model=manifest.adapted_model,
+        translator_files=manifest.translator_files,
     )
+    for name in start.files:
+        checked_file(folder, name)
     return Origin(folder, start, manifest.models)
 
 
 def warn_of_training_words(folder: Location, inherited: bool = False) -> None:
-    if name := (manifest := read_manifest(folder)).edit_rates_file:
+    if (manifest := read_manifest(folder)).translator_files and not inherited:
+        log.warning(
+            f"{folder}: its adapted translators learnt from the training post-edits, and can repeat parts of them"
+        )
+    if name := manifest.edit_rates_file:
         keys = [key for key in _COUNTING if any(member.settings.get(key) for member in manifest.members)]
         advice = f"To share one without them, set {' and '.join(f'{key}=false' for key in keys)}"
         advice = "None come from your data" if inherited else advice

@@ -18,20 +18,12 @@ from qe_ray.features.stored import StoredFeatures
 from qe_ray.hardware import upload
 from qe_ray.metrics.layouts import Array
 from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.schedule import learning_rate_factor
 
-_WARM_UP = 0.15
 # Sorting by length plus this much noise keeps padding low, yet mixes the batches anew each epoch.
 _LENGTH_NOISE = 6
 _OPTIMIZER = "optimizer."
 _WHITENING_ROWS = 1000
-
-
-def learning_rate_factor(schedule: str, progress: float) -> float:
-    if schedule == "constant":
-        return 1.0
-    if progress < _WARM_UP:
-        return progress / _WARM_UP
-    return (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
 def sampled_rows(pair_numbers: Array, temperature: float, random: np.random.Generator) -> Array:

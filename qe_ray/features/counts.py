@@ -1,12 +1,11 @@
 """Tables of counts over the training rows, which a training row reads without its own fold."""
 
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from qe_ray.data.segment import Segment
+from qe_ray.data.segment import Segment, fold_of
 from qe_ray.metrics.layouts import Array
 
 FOLDS = 10
@@ -18,11 +17,6 @@ _SMOOTHING = 3
 Observation = tuple[str, str, Sequence[float]]
 # By table and key, a few sums.
 Sums = dict[str, dict[str, list[float]]]
-
-
-def _fold(segment: Segment) -> int:
-    """By source, so that several translations of one sentence cannot give away each other's labels."""
-    return zlib.crc32(" ".join(segment.src_tokens).lower().encode()) % FOLDS
 
 
 def edit_odds(counts: Array, overall: Array) -> list[Array]:
@@ -56,7 +50,7 @@ class Tables:
     folds: list[Sums] = field(default_factory=lambda: [{} for _ in range(FOLDS)])
 
     def add(self, segment: Segment, observations: Iterable[Observation]) -> None:
-        both = self.totals, self.folds[_fold(segment)]
+        both = self.totals, self.folds[fold_of(segment, FOLDS)]
         for table, key, amounts in observations:
             for sums in both:
                 entry = sums.setdefault(table, {}).setdefault(key, [0] * len(amounts))
@@ -65,5 +59,5 @@ class Tables:
 
     def seen_by(self, segment: Segment, out_of_fold: bool) -> Counts:
         """A training row must not see its own labels."""
-        fold = _fold(segment) if out_of_fold else None
+        fold = fold_of(segment, FOLDS) if out_of_fold else None
         return Counts(self.totals, fold, {} if fold is None else self.folds[fold])

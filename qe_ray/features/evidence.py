@@ -10,7 +10,7 @@ from qe_ray.config.settings import Evidence
 from qe_ray.data.segment import Segment
 from qe_ray.features.edit_rates import RATE_COLUMNS
 from qe_ray.features.lexicon import LEXICON_COLUMNS
-from qe_ray.features.post_edits import post_edits
+from qe_ray.features.post_edits import longest_pseudo_pe, post_edits
 from qe_ray.metrics.edits import align, distance, lowered, rate
 from qe_ray.metrics.layouts import Array
 from qe_ray.text.words import capitalised, folded_form
@@ -21,7 +21,7 @@ _END = "</s>"
 _WIDTHS = {
     side: hints
     | {"edit_rates": RATE_COLUMNS[side], "lexicon": LEXICON_COLUMNS[side], "surface": 11, "character_forms": 1}
-    for side, hints in zip(SIDES, ({}, {"edit_hints": 5}), strict=True)
+    for side, hints in zip(SIDES, ({}, {"edit_hints": 5, "adapted_hints": 5}), strict=True)
 }
 Columns = list[list[float]]
 
@@ -85,13 +85,18 @@ def text_evidence(segment: Segment, settings: Evidence, post_edit: str) -> dict[
     """What follows from the sentence alone, each as [source words, width] or [MT words + 1, width]."""
     src, mt = segment.src_tokens, segment.mt_tokens
     found: dict[str, Columns] = {}
+    # A translator that folds its characters writes `,` for `，`, and would seem to side with the MT that does too.
+    spelt = folded_form if settings.character_forms else str
+
+    def mean_hints(used: Sequence[Sequence[str]]) -> Columns:
+        """A mean, so that an ensemble takes any number of pseudo-PEs."""
+        return np.mean([edit_hints(list(map(spelt, mt)), list(map(spelt, words))) for words in used], axis=0).tolist()
+
     if settings.edit_hints:
-        used = post_edits(segment, post_edit)[: None if settings.pseudo_pes == "all" else int(settings.pseudo_pes)]
-        # A translator that folds its characters writes `,` for `，`, and would seem to side with the MT that does too.
-        spelt = folded_form if settings.character_forms else str
-        hints = [edit_hints(list(map(spelt, mt)), list(map(spelt, words))) for words in used]
-        # A mean, so that an ensemble takes any number of pseudo-PEs.
-        found["mt_edit_hints"] = np.mean(hints, axis=0).tolist()
+        most = None if settings.pseudo_pes == "all" else int(settings.pseudo_pes)
+        found["mt_edit_hints"] = mean_hints(post_edits(segment, post_edit)[:most])
+    if settings.adapted_hints:
+        found["mt_adapted_hints"] = mean_hints([words[: longest_pseudo_pe(segment)] for words in segment.adapted_pes])
     if settings.surface:
         shown_src, shown_mt = capitalised(src), [*capitalised(mt), _END]
         found |= {"src_surface": _surface(shown_src, shown_mt), "mt_surface": _surface(shown_mt, shown_src)}

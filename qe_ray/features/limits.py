@@ -19,7 +19,14 @@ log = logging.getLogger(__name__)
 
 
 class Limits:
-    def __init__(self, models: PinnedModels, trials: Sequence[TrialSettings], translator: str | None = None) -> None:
+    def __init__(
+        self,
+        models: PinnedModels,
+        trials: Sequence[TrialSettings],
+        translator: str | None = None,
+        adapted: str | None = None,
+    ) -> None:
+        """`translator` makes the pseudo-PEs that are missing, and `adapted` translates every sentence."""
         for trial in with_companions(trials):
             models.plan(trial)
         for name in filter(None, (trial.companion.predictor for trial in trials)):
@@ -27,9 +34,9 @@ class Limits:
                 raise InputError(
                     f"{name}: a companion must be a multilingual encoder, such as FacebookAI/xlm-roberta-base"
                 )
-        if translator:
-            models.check_translates(translator)
-        self._models, self._translator = models, translator
+        for name in filter(None, (translator, adapted)):
+            models.translator(name)
+        self._models, self._translator, self._adapted = models, translator, adapted
         readings = {(t.predictor, t.input == "peaqe", t.running_text): t for t in with_companions(trials)}
         self._trials = list(readings.values())
         self._reads_post_edit = any(trial.reads_post_edit for trial in trials)
@@ -40,9 +47,9 @@ class Limits:
             tokeniser = self._models.tokeniser(trial.predictor, segment.pair)
             size = len(tokeniser.encode(trial.input, segment.src_tokens, segment.mt_tokens, (), trial.running_text))
             sizes.append((size, trial.predictor, tokeniser.max_length))
-        if self._translator and not segment.pseudo_pes:
-            tokeniser = self._models.tokeniser(self._translator, segment.pair)
-            sizes.append((len(tokeniser.source_ids(segment.src_tokens)), self._translator, tokeniser.max_length))
+        for name in filter(None, (None if segment.pseudo_pes else self._translator, self._adapted)):
+            tokeniser = self._models.tokeniser(name, segment.pair)
+            sizes.append((len(tokeniser.source_ids(segment.src_tokens)), name, tokeniser.max_length))
         for size, name, limit in sizes:
             if size > limit:
                 return f"too long: the sentence makes {size} subwords, past {name}'s limit of {limit}"

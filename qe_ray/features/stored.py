@@ -91,7 +91,7 @@ class StoredFeatures:
             self._stores[key] = cached_rows(
                 self.corpus,
                 recipe,
-                lambda s: (s.src_tokens, s.mt_tokens, settings.edit_hints and post_edits(s, post_edit)),
+                lambda s: (s.src_tokens, s.mt_tokens, settings.edit_hints and post_edits(s, post_edit), s.adapted_pes),
                 lambda segments: joined([text_evidence(segment, settings, post_edit) for segment in segments]),
             )
         return self._stores[key]

@@ -69,7 +69,8 @@ class SubwordBatch:
         sides: tuple[Tensor, Tensor] | WordPicker
         if plan.source_on_top:
             spans = np.concatenate([_packed_spans(src, top_ids), mt_spans])
-            order = spans[:, 0].argsort()
+            # Words of running text can start in one subword, and must keep their order in whichever batch they are.
+            order = spans[:, 0].argsort(kind="stable")
             top_words, places = WordPicker.of(spans[order], src.lengths + mt.lengths, plan.pooling), order.argsort()
             sides = _tensor(places[: len(src.values)]), _tensor(places[len(src.values) :])
         else:

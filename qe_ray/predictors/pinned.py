@@ -98,6 +98,7 @@ class PinnedModels:
         with _OPENING:
             return _network(self.sources[name], self.compute)
 
-    def check_translates(self, name: str) -> None:
-        if not self.outline(name).translates:
+    def translator(self, name: str) -> TransformerPredictor:
+        if not isinstance(predictor := self.predictor(name), TransformerPredictor) or not predictor.outline.translates:
             raise InputError(f"{name}: has no decoder, so it cannot translate a pseudo-PE")
+        return predictor

@@ -1,6 +1,7 @@
 """Our own Transformer, which runs every family that has a file here and can be cut at any block."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from qe_ray.data.arrays import Ragged
+from qe_ray.errors import InputError
 from qe_ray.hardware import Compute
 from qe_ray.predictors import int8
 from qe_ray.predictors.base import ModelFiles, Trunk
@@ -161,8 +163,12 @@ class TransformerPredictor:
         rows = [tokeniser.encode("baseline", a.split(), b.split()).encoder[: tokeniser.max_length] for a, b in _PROBE]
         return Subwords.of(Ragged(np.concatenate(rows), np.array(list(map(len, rows)))))
 
-    def network(self, compute: Compute) -> Transformer:
+    def network(self, compute: Compute, tuned: Mapping[str, Tensor] | None = None) -> Transformer:
+        """`tuned` holds weights that replace the pretrained ones."""
         network = self._family.network(self._files)
+        replaced = {key: weight.float() for key, weight in (tuned or {}).items()}
+        if network.load_state_dict(replaced, strict=False, assign=True).unexpected_keys:
+            raise InputError(f"{self.outline.name}: the adapted translator's weights do not fit it")
         if compute.precision == "int8":
             int8.convert(network)
             network.probe = None if self.outline.translates else int8.Probe(network.encoder, self._probe_text())
@@ -179,3 +185,13 @@ class TransformerPredictor:
             if isinstance(module, Dense):
                 module.dtype = compute.dtype
         return network.requires_grad_()
+
+    def trainable_translator(self, compute: Compute) -> Transformer:
+        """With its output layer, which stays frozen, as do the embeddings."""
+        frozen, layers = self._family.network(self._files), self.trainable_copy(compute)
+        assert frozen.output is not None and layers.decoder is not None
+        for stack in (layers.encoder, layers.decoder):
+            stack.embedding.requires_grad_(False)
+        frozen.output.freeze_as(compute.dtype)
+        whole = Transformer(layers.encoder, layers.decoder, frozen.output, frozen.output_scale, frozen.target_offset)
+        return whole.to(compute.device)

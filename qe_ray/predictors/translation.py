@@ -91,11 +91,16 @@ def _decode(
 
 @torch.no_grad()
 def translate(
-    models: PinnedModels, name: str, sentences: Sequence[Sequence[str]], pair: str | None = None
+    models: PinnedModels,
+    name: str,
+    sentences: Sequence[Sequence[str]],
+    pair: str | None = None,
+    tuned: Transformer | None = None,
 ) -> list[str]:
-    """Tokenised sources of one pair to running text."""
-    models.check_translates(name)
-    network, tokeniser, device = models.network(name), models.tokeniser(name, pair), models.compute.device
+    """Tokenised sources of one pair to running text. `tuned` takes the place of the pretrained network."""
+    models.translator(name)
+    network = models.network(name) if tuned is None else tuned
+    tokeniser, device = models.tokeniser(name, pair), models.compute.device
     assert isinstance(network, Transformer)
     sources = [tokeniser.source_ids(words) for words in sentences]
     texts = [""] * len(sources)

@@ -33,6 +33,7 @@ class Translation:
     precision: str
     exact: bool
     verb: ClassVar[str] = "Translated"
+    unit: ClassVar[str] = "sentences"
 
     def start(self) -> Work:
         models = replace(self.models, compute=Compute.here(self.precision))
@@ -52,6 +53,7 @@ class Alignment:
     models: PinnedModels
     name: str
     verb: ClassVar[str] = "Aligned"
+    unit: ClassVar[str] = "sentences"
 
     def start(self) -> Work:
         return WordAligner(replace(self.models, compute=Compute.here("fp32")), self.name)
@@ -60,7 +62,24 @@ class Alignment:
         return [self.models.sources[self.name].fingerprint, list(sentences)]
 
 
-Job = Translation | Alignment
+class Job(Protocol):
+    # For progress, as in "Translated 5 of 9 sentences".
+    verb: ClassVar[str]
+    unit: ClassVar[str]
+
+    @property
+    def models(self) -> PinnedModels: ...
+
+    @property
+    def name(self) -> str:
+        """Of the model that it runs."""
+
+    def start(self) -> Work: ...
+
+
+class KeptJob(Job, Protocol):
+    def identity(self, items: Sequence[Any], /) -> list[Any]:
+        """All that decides their results."""
 
 
 class Workers(Protocol):
@@ -84,7 +103,7 @@ class ThisProcess:
             yield started(chunk), file
 
 
-def results(job: Job, items: Callable[[], Iterable[Any]], folder: Location, workers: Workers) -> Iterator[Any]:
+def results(job: KeptJob, items: Callable[[], Iterable[Any]], folder: Location, workers: Workers) -> Iterator[Any]:
     """A result for each item. Files are named after all that decides their content, so none can be stale."""
 
     def named() -> Iterator[tuple[list[Any], Location]]:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from qe_ray.config.settings import AdaptedPe
 from qe_ray.config.space import Space
 from qe_ray.errors import InputError
 from qe_ray.predictors.sources import ModelSource
@@ -19,9 +20,17 @@ class Start:
     member_files: list[str]
     edit_rates_file: str | None
     pseudo_pe_model: str | None
+    adapted_model: str | None = None
+    translator_files: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.member_files, *filter(None, [self.edit_rates_file]), *self.translator_files]
 
     def applied_to(self, space: Space) -> Space:
         run = replace(space.run, pseudo_pe_model=space.run.pseudo_pe_model or self.pseudo_pe_model)
+        if self.adapted_model:
+            run = replace(run, adapted_pe=AdaptedPe(model=self.adapted_model))
         return replace(space.starting_from(self.settings), run=run)
 
 

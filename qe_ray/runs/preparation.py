@@ -24,6 +24,7 @@ from qe_ray.runs.reading import TRAINED_ON, Part, SplitReader, read_parts
 from qe_ray.runs.records import Run
 from qe_ray.runs.resuming import refuse_changed_data, refuse_changed_settings
 from qe_ray.runs.survey import Survey
+from qe_ray.runs.translators import check_tunable
 from qe_ray.scratch import Scratch
 from qe_ray.storage import PARTIAL
 from qe_ray.tasks import SENTENCE_TASKS
@@ -138,10 +139,12 @@ def prepare(
     splits = find_dataset(data, options, settings.listed_pairs)
 
     sources, translator = dict(manifest.models), _translator(splits, space)
-    for name in filter(None, {translator, *(trial.predictor for trial in with_companions(trials))}):
+    for name in filter(
+        None, {translator, space.adapted_model, *(trial.predictor for trial in with_companions(trials))}
+    ):
         sources[name] = sources.get(name) or pin(name)
     models, scratch = PinnedModels(sources, settings.only_pair), Scratch()
-    limits = Limits(models, trials, translator)
+    limits = Limits(models, trials, translator, space.adapted_model)
     reader = SplitReader(settings=settings, tasks=space.tasks, limits=limits, skip_invalid=skip_invalid)
     parts = read_parts(splits, reader, shares or {"dev": DEV_SHARE}, Path(scratch.name))
     surveys = {name: Survey(parts[name]) for name in TRAINED_ON}
@@ -149,6 +152,8 @@ def prepare(
         warn_of_lost_spellings(models, trials, sample)
     if settings.count_edits and any(trial.evidence.lexicon for trial in trials):
         check_countable(parts["train"], splits["train"][0].location)
+    if space.adapted_model and not manifest.start:
+        check_tunable(models, settings.adapted_pe, parts["train"], splits["train"][0].location)
     if not translator and (kinds := post_edit_kinds(space)):
         for name in TRAINED_ON:
             for segment in (segment for segment in parts[name] if needs_pseudo_pe(name, segment, kinds)):

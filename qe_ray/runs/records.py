@@ -87,6 +87,14 @@ class Run:
 
         return PinnedModels(self.manifest.models, self.space.run.only_pair, compute)
 
+    @property
+    def translator_files(self) -> list[Location]:
+        """An adapted translator for each fold. Under `init`, the members keep those that they learnt to trust."""
+        if self.manifest.start:
+            return [self.init / name for name in self.manifest.start.translator_files]
+        folds = self.space.run.adapted_pe.folds if self.space.adapted_model else 0
+        return [self.folder / "translators" / f"{fold}.safetensors" for fold in range(folds)]
+
     def settings(self, record: TrialRecord) -> TrialSettings:
         return self.space.trial(record.drawn, record.id)
 

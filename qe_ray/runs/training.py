@@ -14,12 +14,12 @@ from torch import Tensor
 from qe_ray.config.settings import Search
 from qe_ray.data.segment import gold_labels, pairs_of
 from qe_ray.errors import InputError
-from qe_ray.estimator.tensors import read_tensors, write_tensors
 from qe_ray.estimator.trial import Trial, with_tasks
 from qe_ray.features.exchange import Exchange
 from qe_ray.features.stored import StoredFeatures
 from qe_ray.hardware import Compute
 from qe_ray.metrics.thresholds import dev_scores
+from qe_ray.predictors.tensors import read_tensors, write_tensors
 from qe_ray.runs.records import Run, TrialRecord
 
 # A checkpoint that takes longer than this is written only once training has taken `_SPACING` times as long.

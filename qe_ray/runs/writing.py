@@ -18,8 +18,15 @@ from qe_ray.metrics.layouts import Array
 from qe_ray.runs.derived import Alignment, Translation, Workers, results
 from qe_ray.runs.preparation import Prepared, needs_pseudo_pe, post_edit_kinds
 from qe_ray.runs.reading import TRAINED_ON, Part
+from qe_ray.runs.translators import adapted_pe_adder, tune_translators
 
 log = logging.getLogger(__name__)
+
+
+def _settle_precision(prepared: Prepared, workers: Workers) -> None:
+    if not prepared.manifest.pseudo_pe_precision:
+        prepared.manifest = replace(prepared.manifest, pseudo_pe_precision=workers.precision())
+        prepared.run.write_manifest(prepared.manifest)
 
 
 def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
@@ -27,14 +34,15 @@ def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
     part, folder = prepared.parts[name], prepared.run.folder
     lacks_pseudo_pe = partial(needs_pseudo_pe, name, kinds=post_edit_kinds(prepared.space))
     untranslated, unaligned = part.where(lacks_pseudo_pe), part.where(needs_links)
-    texts = links = None
+    texts = links = add_adapted_pes = None
     if prepared.translator and any(untranslated):
-        if not prepared.manifest.pseudo_pe_precision:
-            prepared.manifest = replace(prepared.manifest, pseudo_pe_precision=workers.precision())
-            prepared.run.write_manifest(prepared.manifest)
+        _settle_precision(prepared, workers)
         log.info(f"{name}: taking pseudo-PEs from {prepared.translator}")
         job = Translation(prepared.models, prepared.translator, str(prepared.manifest.pseudo_pe_precision), exact=True)
         texts = results(job, lambda: ((s.pair, s.src_tokens) for s in untranslated), folder / "pseudo_pe", workers)
+    if prepared.space.adapted_model:
+        _settle_precision(prepared, workers)
+        add_adapted_pes = adapted_pe_adder(prepared.run, part, name == "train", workers)
     if prepared.aligner and any(unaligned):
         log.info(f"{name}: taking source tags from the word alignments of {prepared.aligner}")
         aligning = Alignment(prepared.models, prepared.aligner)
@@ -44,11 +52,15 @@ def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
         for segment in part:
             if texts and lacks_pseudo_pe(segment):
                 segment.pseudo_pes = [as_pseudo_pe(next(texts), segment)]
+            if add_adapted_pes:
+                add_adapted_pes(segment)
             if links and needs_links(segment):
                 add_source_tags(segment, next(links))
             yield segment
 
-    return Part(Corpus.write(Path(prepared.scratch.name) / f"whole-{name}", segments())) if texts or links else part
+    if not (texts or links or add_adapted_pes):
+        return part
+    return Part(Corpus.write(Path(prepared.scratch.name) / f"whole-{name}", segments()))
 
 
 def _edit_rates(prepared: Prepared) -> EditRates | None:
@@ -96,9 +108,11 @@ def write_run(prepared: Prepared, workers: Workers) -> None:
     """Every step is safe to repeat. Afterwards `prepared.parts` are complete, apart from train on resuming."""
     run, origin = prepared.run, prepared.origin
     if origin and not run.manifest_file.is_file():
-        for name in filter(None, [*origin.start.member_files, origin.start.edit_rates_file]):
+        for name in origin.start.files:
             (run.init / name).write_bytes((origin.folder / name).read_bytes())
     run.write_manifest(prepared.manifest)
+    if not prepared.manifest.start:
+        tune_translators(run, prepared.parts["train"], workers)
     has_corpus = run.has_corpus()
     for name in (name for name in prepared.parts if name != "train" or not has_corpus):
         prepared.parts[name] = _completed(prepared, name, workers)

@@ -22,9 +22,9 @@ from qe_ray.doctor.synthetic import Size, write_data, write_predictor
 from qe_ray.ensemble.prediction import load_member
 from qe_ray.estimator.inference import estimate
 from qe_ray.estimator.memory import trial_bytes
-from qe_ray.estimator.tensors import write_tensors
 from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
+from qe_ray.predictors.tensors import write_tensors
 from qe_ray.predictors.translation import translate
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.runs.training import RecordedTrial, TrainingData

@@ -14,7 +14,7 @@ import torch
 import qe_ray
 from qe_ray.ensemble import store
 from qe_ray.ensemble.builtin import NAMES
-from qe_ray.estimator.tensors import read_tensors, write_tensors
+from qe_ray.predictors.tensors import read_tensors, write_tensors
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from scripts.builtin.data import assemble

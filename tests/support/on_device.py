@@ -24,6 +24,7 @@ from support.runs import begin, first_lines
 
 EVIDENCE = {f"evidence.{name}": True for name in ("edit_hints", "edit_rates", "lexicon", "surface", "character_forms")}
 MIXED = {"context.width": 8, "context.mixed_links": True}
+ADAPTED = {"evidence.adapted_hints": True}
 KINDS = {
     "the paper's": ("fairseq-post-norm-joined", {}),
     "baseline": ("thumt-pre-norm", {"input": "baseline", "adapters.sites": 3, "pooling": "mean"}),
@@ -31,6 +32,7 @@ KINDS = {
     "forced, all sites": ("fairseq-pre-norm-separate", {"input": "forced", "context.width": 8}),
     "with a companion": ("t5", {"input": "forced", "adapters.sites": 1, "companion.predictor": "xlmr"} | MIXED),
     "mixed links": ("xlmr", {"input": "baseline", "adapters.sites": 1, "companion.predictor": "rembert"} | MIXED),
+    "adapted": ("t5", {"input": "forced", "adapters.sites": 1, "adapted_pe.model": str(tiny.FAIRSEQ)} | ADAPTED),
     "fine-tuned": ("fairseq-post-norm-joined", {"fine_tune": True, "hter_pooling": "mean"}),
     "encoder": ("bert", {"adapters.sites": 2, "context.width": 8}),
     "plain encoder": ("rembert", {"input": "baseline", "adapters.sites": 1}),

@@ -44,8 +44,11 @@ def good_translation(segment: Segment, unless_labelled: bool) -> list[str] | Non
 
 def _joined(first: Segment, second: Segment) -> Segment:
     source = [*first.src_tokens, *second.src_tokens]
-    pseudo_pes = [[*a, *b] for a, b in zip(first.pseudo_pes, second.pseudo_pes, strict=False)]
-    both = replace(first, src=" ".join(source), src_tokens=source, pseudo_pes=pseudo_pes)
+    pseudo_pes, adapted_pes = (
+        [[*a, *b] for a, b in zip(*sides, strict=False)]
+        for sides in ((first.pseudo_pes, second.pseudo_pes), (first.adapted_pes, second.adapted_pes))
+    )
+    both = replace(first, src=" ".join(source), src_tokens=source, pseudo_pes=pseudo_pes, adapted_pes=adapted_pes)
     return as_good(both, [*first.mt_tokens, *second.mt_tokens])
 
 
