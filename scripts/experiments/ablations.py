@@ -2,6 +2,7 @@
 
     python -m scripts.experiments.ablations paper data/en-de runs/paper
     python -m scripts.experiments.ablations additions data/en-de runs/additions
+    python -m scripts.experiments.ablations depth data/en-zh runs/depth
 
 Each experiment is a run folder under OUT, and finished trials are not run again. A trial uses one core; with
 --only, several processes can share the work.
@@ -11,14 +12,16 @@ import argparse
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
 
 from qe_ray.config.files import load_space
+from qe_ray.config.settings import Method, Selection
 from qe_ray.data.segment import gold_labels
 from qe_ray.ensemble.combination import average, equal_weights
+from qe_ray.ensemble.held_out import CrossValidation, folds_of
 from qe_ray.ensemble.prediction import load_member
 from qe_ray.estimator.inference import Outputs, estimate
 from qe_ray.hardware import Compute
@@ -27,7 +30,7 @@ from qe_ray.metrics.thresholds import decide, dev_scores
 from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.runs.training import TrainingData, train_here
 from scripts.benchmarks.common import begin, first_lines, markdown
-from scripts.experiments.held_out import calibration_errors, crossed_scores
+from scripts.experiments.calibration import calibration_errors
 
 SCORES = {"pearson": "Pearson", "mcc_target": "target MCC", "mcc_words": "words MCC", "mcc_source": "source MCC"}
 PAPER_SENTENCES = 2000
@@ -69,9 +72,20 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
             "xlm-r": {"predictor": "FacebookAI/xlm-roberta-base", "layer": -5, "input": "baseline"},
         },
     ),
+    "depth": (
+        "en-zh-cpu",
+        {"running_text": True, "evidence.lexicon": True, "train.precision": "int8", "train.epochs": 3}
+        | {"adapters.neck": 32, "context.width": 128, "context.state_dropout": 0.35, "train.learning_rate": 1.5e-3}
+        | {"loss.words": 1.2, "loss.gaps": 0.3, "loss.source": 0.7, "loss.hter": 8},
+        {"one-site": {}, "two-layers": {"adapters.sites": 5}},
+    ),
 }
 # Whose trials are also averaged into one ensemble.
-ENSEMBLES = {"paper": ["thin", "same", "thick"], "additions": ["all-on", "t5-base", "xlm-r"]}
+ENSEMBLES = {
+    "paper": ["thin", "same", "thick"],
+    "additions": ["all-on", "t5-base", "xlm-r"],
+    "depth": ["one-site", "two-layers"],
+}
 
 
 def dev_outputs(run: Run, records: Sequence[TrialRecord]) -> list[Outputs]:
@@ -90,7 +104,7 @@ def cells(scores: Sequence[Any]) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suite", choices=SUITES)
-    parser.add_argument("data", type=Path, help="wmt20 en-de, with .ppe files")
+    parser.add_argument("data", type=Path, help="a pair of wmt20; en-de with .ppe files")
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--only", nargs="+", metavar="EXPERIMENT")
@@ -115,8 +129,11 @@ def main() -> None:
         untuned = Tally.of(decide(averaged, [{}] * len(gold["words"])), gold).scores()
         rows.append([f"ensemble of {len(members)}", *cells([dev_scores(averaged, gold, "mean")]), ""])
         rows.append(["the same, thresholds not tuned", *cells([untuned]), ""])
-        for name, greedy in {"equal weights, held out": False, "greedy weights, held out": True}.items():
-            rows.append([name, *cells([crossed_scores(members, gold, greedy)]), ""])
+        folds = folds_of(run.segments("dev"))
+        crossed = CrossValidation(gold=gold, pairs=[None] * len(folds), folds=folds, metric="mean", tasks=list(gold))
+        for method in get_args(Method):
+            if found := crossed.gain(members, Selection(method=method, size=len(members))):
+                rows.append([f"{method}, held out", *cells([{name: found[name]["ensemble"] for name in SCORES}]), ""])
         for task, (before, after) in calibration_errors(averaged, gold).items():
             print(f"Calibration error for {task}, held out: {before:.3f} before, {after:.3f} after")
     print(markdown(["experiment", *SCORES.values(), "minutes a trial"], *rows))
