@@ -48,5 +48,5 @@ class LiveFeatures:
             if trial.evidence not in evidence:
                 arrays = joined([self._evidence(trial.evidence, segment) for segment in segments])
                 evidence[trial.evidence] = upload(evidence_tensors(trial.evidence, arrays, counts), device)
-            companion = trial.companion_trial and word_states(*trunk_of(trial.companion_trial))
+            companion = word_states(*trunk_of(trial.companion_trial)) if trial.companion_trial else None
             yield EstimatorBatch(*trunk_of(trial), evidence[trial.evidence], words, companion)

@@ -115,7 +115,7 @@ class StoredFeatures:
             *self._trunk(models, settings, post_edit, indices),
             evidence_tensors(wanted, evidence, counts),
             word_rows(counts),
-            companion and word_states(*self._trunk(models, companion, post_edit, indices)),
+            word_states(*self._trunk(models, companion, post_edit, indices)) if companion else None,
         )
 
     def batches(

@@ -39,7 +39,7 @@ def tuned_weights(
     network, device = models.translator(name).trainable_translator(models.compute), models.compute.device
     trained = {key: weight for key, weight in network.named_parameters() if weight.requires_grad}
     optimizer = torch.optim.AdamW(trained.values(), fused=True)
-    encoded = sorted((models.tokeniser(name, pair).encode("forced", *both) for pair, *both in examples), key=len)
+    encoded = sorted((models.tokeniser(name, pair).encode("forced", src, pe) for pair, src, pe in examples), key=len)
     starts, random = range(0, len(encoded), _BATCH_SENTENCES), np.random.default_rng(0)
     steps = np.concatenate([random.permutation(starts) for _ in range(settings.epochs)]).tolist()
     for step, start in enumerate(steps):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def effects(ranges: Mapping[str, Range], records: Sequence[TrialRecord]) -> list
         p_value, _, clearest = min(tried, key=lambda result: result[:2])
         if p_value > level:
             return found + sorted((effect for _, _, effect in tried), key=lambda effect: -effect.share)
-        found.append(Effect(**vars(clearest) | {"beyond_chance": True}))
+        found.append(replace(clearest, beyond_chance=True))
         known = np.hstack([known, waiting.pop(clearest.setting)])
     return found
 
