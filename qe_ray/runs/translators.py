@@ -15,7 +15,7 @@ from qe_ray.features.adapted import AdaptedTranslators, Request
 from qe_ray.features.post_edits import as_pseudo_pe
 from qe_ray.hardware import Compute
 from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.tuning import tuned_weights
+from qe_ray.predictors.tuning import Example, tuned_weights
 from qe_ray.runs.derived import Work, Workers, results
 from qe_ray.runs.records import Run
 from qe_ray.storage import Location
@@ -59,9 +59,8 @@ def check_tunable(models: PinnedModels, settings: AdaptedPe, train: Iterable[Seg
     name, folds = str(settings.model), set()
     for segment in (segment for segment in train if segment.post_edit):
         tokeniser = models.tokeniser(name, segment.pair)
-        if (
-            size := len(tokeniser.encode("forced", segment.src_tokens, segment.post_edit or []))
-        ) > tokeniser.max_length:
+        size = len(tokeniser.encode("forced", segment.src_tokens, segment.post_edit or []))
+        if size > tokeniser.max_length:
             raise InputError(
                 f"{where}, line {segment.line}: the post-edit makes {size} subwords, past {name}'s limit of "
                 f"{tokeniser.max_length}; split it into sentences"
@@ -77,19 +76,13 @@ def tune_translators(run: Run, train: Iterable[Segment], workers: Workers) -> No
     if not (missing := {fold: file for fold, file in enumerate(run.translator_files) if not file.is_file()}):
         return
     log.info(f"Adapting {len(missing)} copies of {settings.model} to the training post-edits; this takes a while")
-    work = (
-        (
-            [
-                [
-                    (s.pair, s.src_tokens, s.post_edit)
-                    for s in train
-                    if s.post_edit and fold_of(s, settings.folds) != fold
-                ]
-            ],
-            file,
-        )
-        for fold, file in missing.items()
-    )
+
+    def outside(fold: int) -> list[Example]:
+        return [
+            (s.pair, s.src_tokens, s.post_edit) for s in train if s.post_edit and fold_of(s, settings.folds) != fold
+        ]
+
+    work = (([outside(fold)], file) for fold, file in missing.items())
     for (content,), file in workers.map(Tuning(run.models(Compute()), str(settings.model), settings), work):
         file.write_bytes(content)
 
