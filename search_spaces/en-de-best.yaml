@@ -14,7 +14,7 @@ pooling: mean
 
 adapters:
   sites: 1
-  neck: [2, 8]                # No dropout comes before an adapter, so a wide one learns the rows by heart.
+  neck: [1, 2]                # No dropout comes before an adapter, so a wide one learns the rows by heart.
 evidence: {edit_hints: true, adapted_hints: true, edit_rates: true, lexicon: true, surface: true}
 context:
   width: [128, 160]
@@ -36,5 +36,6 @@ train:
   post_edit: pseudo
   precision: int8
 
-search: {trials: 12, grace_epochs: 6}
-ensemble: {size: 8, method: stack, precision: int8}
+# Few, long trials: the ensemble gains more from kinds of member than from draws.
+search: {trials: 8, grace_epochs: 8}
+ensemble: {size: 6, method: stack, precision: int8}
