@@ -33,7 +33,8 @@ from scripts.benchmarks.common import begin, first_lines, markdown
 from scripts.experiments.calibration import calibration_errors
 
 SCORES = {"pearson": "Pearson", "mcc_target": "target MCC", "mcc_words": "words MCC", "mcc_source": "source MCC"}
-PAPER_SENTENCES = 2000
+# For the suites whose trials run frozen layers in every epoch.
+FEW_SENTENCES = 2000
 # By suite: the preset, a value for each of its ranges but the seed, and what each experiment changes.
 SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
     "paper": (
@@ -113,7 +114,7 @@ def main() -> None:
     preset, common, experiments = SUITES[arguments.suite]
     rows, members = [], []
     for name in arguments.only or experiments:
-        size = PAPER_SENTENCES if arguments.suite == "paper" else 10**9
+        size = 10**9 if arguments.suite == "additions" else FEW_SENTENCES
         data = first_lines(arguments.data, arguments.out / name / "input", train=size, dev=10**9)
         overrides = [f"{key}={json.dumps(value)}" for key, value in (common | experiments[name]).items()]
         run = begin(load_space(preset, overrides), data, arguments.out / name)
