@@ -64,6 +64,12 @@ def test_variants_take_turns_at_first_and_the_best_is_drawn_most_afterwards():
     assert first == {1: 3, 2: 3, 3: 3} and later[3] > later[1] + later[2]
 
 
+def test_a_variant_listed_twice_has_twice_the_turns_and_one_number_in_the_report():
+    space = Space.of({"pair": "en-de", "predictor": "x", "variants": [VARIANTS[0], *VARIANTS], "search.trials": 8})
+    drawn = Counter(record.drawn["variants"]["layer"] for record in searched(space, lambda drawn: 0.5))
+    assert drawn == {1: 4, 2: 2, 3: 2} and space.ranges["variants"].levels == VARIANTS
+
+
 def test_a_trial_is_stopped_only_for_trailing_trials_of_its_own_cost(own_run):
     run = Run(str(own_run))
     cheap = run.settings(run.record(0))
@@ -108,6 +114,8 @@ def test_noise_is_seldom_taken_for_an_effect_and_few_trials_give_no_verdict():
     noisy = ([replace(r, epochs=[{"score": noise.normal()}]) for r in records] for _ in range(100))
     verdicts = [importance.verdict(importance.effects(space_of().ranges, own)) for own in (records, *noisy)]
     assert verdicts[0].startswith("No setting mattered") and verdicts.count(verdicts[0]) >= 92
+    unsure = importance.Effect(setting="variants", spread=0.01, share=0.8, beyond_chance=False)
+    assert importance.verdict([unsure]).endswith("too few trials to rule out variants.")
     for few in (records[:4], []):
         assert "too few trials" in importance.verdict(importance.effects(space_of().ranges, few))
 

@@ -39,6 +39,11 @@ class Range:
     kind: str
     values: tuple[Any, ...]
 
+    @property
+    def levels(self) -> list[Any]:
+        """The choices, each once."""
+        return [value for at, value in enumerate(self.values) if value not in self.values[:at]]
+
 
 def _trial_value(key: str, value: Any) -> Any:
     types = setting_types(TrialSettings)

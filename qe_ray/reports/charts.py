@@ -58,7 +58,7 @@ def setting_effects(run: Run, records: Sequence[TrialRecord], members: Sequence[
         axes, searched = _axes("", "dev score", (2.3, 2.0)), run.space.ranges.get(key)
         values = [trial[key] for trial in settings]
         if searched is None or searched.kind == "choice":
-            levels = list({repr(level): level for level in (searched.values if searched else values)}.values())
+            levels = searched.levels if searched else list(dict.fromkeys(values))
             values = [levels.index(value) for value in values]
             names = range(1, len(levels) + 1) if key == VARIANTS else levels
             axes.set_xticks(range(len(levels)), list(map(str, names)), parse_math=False)

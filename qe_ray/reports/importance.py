@@ -77,13 +77,15 @@ def verdict(found: Sequence[Effect]) -> str:
         return "There are too few trials, or too few ranges, to tell which settings mattered."
     if mattered := [effect.setting for effect in found if effect.beyond_chance]:
         return f"Settings that mattered, most first: {', '.join(mattered)}."
+    if (likeliest := found[0]).share > 0.5:
+        return f"No setting mattered beyond chance, but there are too few trials to rule out {likeliest.setting}."
     return "No setting mattered beyond chance, so more trials of this space will mostly draw luckier seeds."
 
 
 def untried(ranges: Mapping[str, Range], records: Sequence[TrialRecord]) -> dict[str, list[object]]:
     """The choices that no trial drew, as when the search was too short."""
     left = {
-        key: [value for value in entry.values if all(record.drawn[key] != value for record in records)]
+        key: [value for value in entry.levels if all(record.drawn[key] != value for record in records)]
         for key, entry in ranges.items()
         if entry.kind == "choice" and key != "train.seed"
     }

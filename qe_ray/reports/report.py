@@ -73,7 +73,7 @@ def write_report(run: Run) -> None:
         mattered=(mattered := importance.effects(run.space.ranges, records)),
         search_verdict=importance.verdict(mattered),
         untried=importance.untried(run.space.ranges, records),
-        variants=run.space.ranges[VARIANTS].values if VARIANTS in run.space.ranges else (),
+        variants=run.space.ranges[VARIANTS].levels if VARIANTS in run.space.ranges else (),
         records=records,
         members=members,
         search={
