@@ -106,7 +106,6 @@ class Bench:
     ) -> tuple[store.Manifest, list[Prediction]]:
         """Also gives the ensemble's predictions for dev."""
         settings, sources = [candidate.settings for candidate in chosen], self._models.sources
-        used = sorted({trial.predictor for trial in with_companions(settings)})
         translator = self.run.space.run.pseudo_pe_model if any(trial.reads_post_edit for trial in settings) else None
         files = [store.add_file(out, candidate.file, f"member-{candidate.trial:04d}") for candidate in chosen]
         rates, rates_bytes = None, 0
@@ -115,7 +114,7 @@ class Bench:
         adapted = self.run.space.adapted_model if any(trial.evidence.adapted_hints for trial in settings) else None
         tuned = self.run.translator_files if adapted else []
         translators = [store.add_file(out, file, f"translator-{fold}") for fold, file in enumerate(tuned)]
-        used = sorted({*used, *filter(None, [adapted])})
+        used = {*(trial.predictor for trial in with_companions(settings)), *filter(None, [adapted])}
         dev = predictions_from(decisions, weights, self.dev, [candidate.on_dev for candidate in chosen])
         tally = Tally.of(labels_of(dev), self.gold, self.pairs)
         distances = [pseudo_pe_distance(segment) for segment in self.dev if segment.pseudo_pes]

@@ -4,15 +4,13 @@ A copy learns from the other folds, and translates the training rows of its own:
 teach the heads to trust these hints blindly. Every copy translates any other sentence.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from qe_ray.data.segment import Segment
-from qe_ray.features.post_edits import as_pseudo_pe
+from qe_ray.features.post_edits import as_pseudo_pe, translate_sources
 from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.predictors.tensors import read_tensors
-from qe_ray.predictors.translation import translate
 from qe_ray.storage import Location
 
 # The number of a copy, a pair, and the source's words.
@@ -25,14 +23,11 @@ class AdaptedTranslators:
         self._networks = [models.translator(name).network(models.compute, read_tensors(file)) for file in files]
 
     def __call__(self, requests: Sequence[Request]) -> list[str]:
-        texts, groups = [""] * len(requests), defaultdict(list)
-        for at, (copy, pair, _) in enumerate(requests):
-            groups[copy, self._models.pair or pair].append(at)
-        for (copy, pair), rows in groups.items():
-            found = translate(self._models, self._name, [requests[at][2] for at in rows], pair, self._networks[copy])
-            for at, text in zip(rows, found, strict=True):
-                texts[at] = text
-        return texts
+        texts = [
+            iter(translate_sources(self._models, self._name, [r[1:] for r in requests if r[0] == copy], network))
+            for copy, network in enumerate(self._networks)
+        ]
+        return [next(texts[copy]) for copy, _, _ in requests]
 
     def completed(self, segments: Sequence[Segment]) -> list[Segment]:
         """Those that have none get a pseudo-PE from each copy."""

@@ -6,6 +6,7 @@ from qe_ray.data.segment import Segment
 from qe_ray.metrics.edits import align, distance, lowered, rate
 from qe_ray.metrics.layouts import rows_by_pair
 from qe_ray.predictors.pinned import PinnedModels
+from qe_ray.predictors.transformer import Transformer
 from qe_ray.predictors.translation import translate
 from qe_ray.text.languages import languages_of
 from qe_ray.text.words import tokenise
@@ -32,10 +33,12 @@ def pseudo_pe_distance(segment: Segment) -> float:
     return sum(min(1.0, rate(distance(align(hyp, ref)), len(ref))) for ref in refs) / len(refs)
 
 
-def translate_sources(models: PinnedModels, name: str, sources: Sequence[Source]) -> list[str]:
+def translate_sources(
+    models: PinnedModels, name: str, sources: Sequence[Source], tuned: Transformer | None = None
+) -> list[str]:
     texts = [""] * len(sources)
     for pair, rows in rows_by_pair([models.pair or pair for pair, _ in sources]).items():
-        for at, text in zip(rows, translate(models, name, [sources[at][1] for at in rows], pair), strict=True):
+        for at, text in zip(rows, translate(models, name, [sources[at][1] for at in rows], pair, tuned), strict=True):
             texts[at] = text
     return texts
 
