@@ -16,6 +16,8 @@ from support.runs import first_lines, train
 
 from qe_ray import storage
 from qe_ray.data.dataset import SAMPLE
+from qe_ray.errors import InputError
+from qe_ray.predictors.sources import pin
 
 settings.register_profile("quick", max_examples=80, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -117,6 +119,15 @@ def reviewer(pairs_space, pairs_data, draws, tmp_path_factory):
     train(pairs_space, reading + heads + rounding, pairs_data, folder, draws[:1])
     assert command("select", folder).code == 0
     return folder / "ensemble"
+
+
+@pytest.fixture(scope="session")
+def small():
+    try:
+        pin("FacebookAI/xlm-roberta-base")
+    except InputError as error:
+        pytest.skip(f"needs the model hub: {error}")
+    return "multilingual-small"
 
 
 @pytest.fixture(scope="module")

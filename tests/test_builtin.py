@@ -12,8 +12,6 @@ from qe_ray.config.files import load_space
 from qe_ray.ensemble.builtin import NAMES, model_folder
 from qe_ray.ensemble.risk import risk_of
 from qe_ray.ensemble.store import read_manifest
-from qe_ray.errors import InputError
-from qe_ray.predictors.sources import pin
 
 MODELS = Path(qe_ray.__file__).with_name("models")
 SOURCE = "The museum is closed on Mondays, and tickets must be bought in advance."
@@ -52,15 +50,6 @@ def test_a_folder_of_the_same_name_wins(reviewer, tmp_path, monkeypatch):
     assert read_manifest(model_folder("multilingual")) != read_manifest(model_folder(reviewer))
     shutil.copytree(reviewer, "multilingual")
     assert read_manifest(model_folder("multilingual")) == read_manifest(model_folder(reviewer))
-
-
-@pytest.fixture(scope="module")
-def small():
-    try:
-        pin("FacebookAI/xlm-roberta-base")
-    except InputError as error:
-        pytest.skip(f"needs the model hub: {error}")
-    return "multilingual-small"
 
 
 @pytest.mark.slow
