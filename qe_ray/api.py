@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from qe_ray.data.labelling import chunks
-from qe_ray.ensemble.builtin import NAMES, model_folder
-from qe_ray.ensemble.drift import Drift
-from qe_ray.ensemble.prediction import Asked, Ensemble
-from qe_ray.ensemble.rows import checked_segments
-from qe_ray.ensemble.store import read_manifest
 from qe_ray.formats.results import Prediction
+from qe_ray.model.builtin import NAMES, model_folder
+from qe_ray.model.store import read_manifest
+from qe_ray.scoring.drift import Drift
+from qe_ray.scoring.rows import checked_segments
+from qe_ray.scoring.scorer import PredictOptions, Scorer
 
 _CHUNK_ROWS = 2048
 
@@ -18,7 +18,7 @@ _CHUNK_ROWS = 2048
 class QualityEstimator:
     """A loaded ensemble, which threads may share. `qe_ray.load` makes one."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Scorer) -> None:
         self._ensemble = ensemble
 
     def predict(
@@ -38,7 +38,7 @@ class QualityEstimator:
         raises InputError or, with `skip_invalid`, gets an `error` and no scores. `checks` fills `flags`, `cuts` is
         "mcc" or "review", and `paragraphs` scores a row sentence by sentence.
         """
-        ensemble, asked = self._ensemble, Asked(cuts=cuts, checks=checks, paragraphs=paragraphs)
+        ensemble, asked = self._ensemble, PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs)
         segments = checked_segments(ensemble, list(rows), asked, pair, raw, skip_invalid)
         predictions, drift = [], Drift()
         for found, own in (ensemble.predict(chunk, asked) for chunk in chunks(segments, _CHUNK_ROWS)):
@@ -58,4 +58,4 @@ def load(
     folder = model_folder(path)
     paths = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
     moved = [os.fspath(one) for one in paths]
-    return QualityEstimator(Ensemble(folder, read_manifest(folder).with_moved(moved), precision))
+    return QualityEstimator(Scorer(folder, read_manifest(folder).with_moved(moved), precision))

@@ -5,6 +5,14 @@ class InputError(ValueError):
     """A file, setting or argument cannot be used. The message names where and why."""
 
 
+class CellError(InputError):
+    """Carries the field, so that the reader can name the file or column."""
+
+    def __init__(self, name: str, problem: str = "") -> None:
+        super().__init__(problem)
+        self.name = name
+
+
 class RunError(RuntimeError):
     """The input was sound, but the work could not be finished."""
 

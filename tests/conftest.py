@@ -15,9 +15,9 @@ from support.processes import free_port
 from support.runs import first_lines, train
 
 from qe_ray import storage
+from qe_ray.backbones.sources import pin
 from qe_ray.data.dataset import SAMPLE
 from qe_ray.errors import InputError
-from qe_ray.predictors.sources import pin
 
 settings.register_profile("quick", max_examples=80, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -10,18 +10,18 @@ from typing import Annotated
 import typer
 
 from qe_ray import __version__
-from qe_ray.cli import adapting, checking, data, predicting, reviewing, scoring, searching, serving
+from qe_ray.cli import adapt, data, doctor, evaluate, fetch, predict, pseudo_pe, run, score, serve, submit
 from qe_ray.cli.printing import harmless
 from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Review translations": [reviewing.score, reviewing.threshold, reviewing.rank, serving.serve],
-    "Train": [searching.run, searching.search, searching.select, adapting.adapt],
-    "Watch": [searching.status, searching.stop, searching.report, checking.doctor],
-    "Predict": [predicting.predict, predicting.submit],
-    "Evaluate": [scoring.evaluate, scoring.compare, scoring.mt_metrics],
-    "Prepare data": [data.fetch, data.stats, data.label, data.corrupt, data.pseudo_pe],
+    "Review translations": [score.score, score.threshold, score.rank, serve.serve],
+    "Train": [run.run, run.search, run.select, adapt.adapt],
+    "Watch": [run.status, run.stop, run.report, doctor.doctor],
+    "Predict": [predict.predict, submit.submit],
+    "Evaluate": [evaluate.evaluate, evaluate.compare, evaluate.mt_metrics],
+    "Prepare data": [fetch.fetch, data.stats, data.label, data.corrupt, pseudo_pe.pseudo_pe],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -10,7 +12,7 @@ from qe_ray.errors import InputError
 from qe_ray.tasks import SENTENCE_TASKS
 
 if TYPE_CHECKING:
-    from qe_ray.cluster.jobs import Job
+    from qe_ray.cluster.runtime.jobs import RayJob
     from qe_ray.data.split import ReadOptions
 
 _READING, _CLUSTER = "Reading files", "Cluster"
@@ -37,6 +39,14 @@ Columns = Annotated[list[str] | None, Option(help="Name columns: src=English,mt=
 TsvQuotes = Annotated[
     Literal["auto", "text", "spreadsheet"], Option(help="Whose the quote marks in a TSV are.", rich_help_panel=_READING)
 ]
+_READING_OPTIONS = {
+    "post_edited": (PostEdited, None),
+    "raw": (Raw, False),
+    "pair": (Pair, None),
+    "encoding": (Encoding, "utf-8"),
+    "columns": (Columns, None),
+    "tsv_quotes": (TsvQuotes, "auto"),
+}
 Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.", rich_help_panel=_CLUSTER)]
 JobServer = Annotated[str | None, Option(help="Submit as a Ray Job to this URL, and return.", rich_help_panel=_CLUSTER)]
 Actors = Annotated[int | None, Option(min=1, help="Default: as many as can be kept busy.", rich_help_panel=_CLUSTER)]
@@ -62,15 +72,28 @@ def read_options(pair: str | None, **others: Any) -> "ReadOptions":
     return ReadOptions(pair=checked_pair(pair, "--pair"), **others)
 
 
-def reading(context: typer.Context, pair: str | None) -> "ReadOptions":
-    """From the command's own options for reading files."""
-    from qe_ray.formats.columns import parse_mapping
+def reads_files(*extra: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the options for reading files, and hands them to it as its argument `reading`."""
+    added = {name: _READING_OPTIONS[name] for name in (*extra, "encoding", "columns", "tsv_quotes")}
 
-    given = {n: context.params[n] for n in ("raw", "encoding", "tsv_quotes", "post_edited") if n in context.params}
-    return read_options(pair, columns=parse_mapping(context.params["columns"] or []), **given)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_reading(**given: Any) -> None:
+            from qe_ray.formats.columns import parse_mapping
+
+            values: dict[str, Any] = {"pair": given.get("pair")} | {name: given.pop(name) for name in added}
+            command(reading=read_options(**values | {"columns": parse_mapping(values["columns"] or [])}), **given)
+
+        parameters = [own for own in signature(command).parameters.values() if own.name != "reading"]
+        parameters += [Parameter(n, Parameter.KEYWORD_ONLY, annotation=a, default=d) for n, (a, d) in added.items()]
+        with_reading.__annotations__ = {own.name: own.annotation for own in parameters}
+        with_reading.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return with_reading
+
+    return decorate
 
 
-def submit_job(context: typer.Context, job: "Job", arguments: Sequence[str], changed: Mapping[str, Any]) -> None:
+def submit_job(context: typer.Context, job: "RayJob", arguments: Sequence[str], changed: Mapping[str, Any]) -> None:
     """Sends this very command to the job server, with its arguments and some options as the job must see them."""
     server = context.params["job_server"]
     if context.params["address"]:

@@ -6,23 +6,23 @@ from typing import Any
 
 import torch
 
-from qe_ray.cluster import preflight, session
-from qe_ray.cluster.batch import Pool, Spool
-from qe_ray.cluster.deriving import RayWorkers
-from qe_ray.cluster.predict_job import CHUNK_ROWS, PredictJob
-from qe_ray.cluster.resources import Capacity, slots
-from qe_ray.ensemble.prediction import Ensemble
-from qe_ray.ensemble.selection import Selected, ranked_trials, select, trials_to_try
-from qe_ray.ensemble.store import read_manifest, warn_of_training_words
+from qe_ray.cluster.batch.deriving import RayWorkers
+from qe_ray.cluster.batch.pool import Pool, Spool
+from qe_ray.cluster.batch.predict_job import CHUNK_ROWS, PredictJob
+from qe_ray.cluster.runtime import preflight, session
+from qe_ray.cluster.runtime.resources import Capacity, slots
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import read_predictions
 from qe_ray.formats.submissions import FORMATS, Entrant, write_submission
+from qe_ray.model.store import read_manifest, warn_of_training_words
 from qe_ray.reports.report import record_selection, write_report
-from qe_ray.runs import lease
-from qe_ray.runs.preparation import Prepared
-from qe_ray.runs.reading import TRAINED_ON
-from qe_ray.runs.records import Run
-from qe_ray.runs.writing import write_run
+from qe_ray.scoring.scorer import Scorer
+from qe_ray.training.folder import lease
+from qe_ray.training.folder.records import Run
+from qe_ray.training.preparation.checks import Prepared
+from qe_ray.training.preparation.reading import TRAINED_ON
+from qe_ray.training.preparation.writing import write_run
+from qe_ray.training.selection.select import Selected, ranked_trials, select, trials_to_try
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def _select(run: Run, capacity: Capacity) -> dict[str, Any]:
 def _predict(prepared: Prepared, name: str, pool: Pool) -> None:
     run, splits, segments = prepared.run, prepared.splits[name], iter(prepared.parts[name])
     with Spool(CHUNK_ROWS) as spool:
-        job = PredictJob(Ensemble(run.ensemble, read_manifest(run.ensemble)), splits, spool)
+        job = PredictJob(Scorer(run.ensemble, read_manifest(run.ensemble)), splits, spool)
         for split in splits:
             # The table's rows come first in the zip, so that it takes no segment of the next split.
             job.load(split, ((segment, row) for row, segment in zip(split.table_rows(), segments, strict=False)), True)
@@ -93,8 +93,8 @@ def execute(prepared: Prepared, address: str | None, whole_job: bool) -> dict[st
         stack.enter_context(lease.hold(run.folder))
         run.folder.sweep_partial()
         stack.enter_context(session.connect(address))
-        from qe_ray.cluster.search import search
-        from qe_ray.cluster.tracking import Tracking
+        from qe_ray.cluster.tune.search import search
+        from qe_ray.cluster.tune.tracking import Tracking
 
         tracking = stack.enter_context(Tracking(run, prepared.space.run.search.mlflow))
         capacity = stack.enter_context(Capacity(resources.cpus, asked, local=not address))

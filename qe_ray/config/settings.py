@@ -29,6 +29,7 @@ Positive = Annotated[float, "a number above 0", lambda x: x > 0]
 Fraction = Annotated[float, "a number from 0 to below 1", lambda x: 0 <= x < 1]
 Gpus = Annotated[float, "a share of one GPU, from 0 to 1", lambda x: 0 <= x <= 1]
 Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip())]
+Names = Annotated[tuple, "a list of names", lambda names: all(isinstance(name, str) and name for name in names)]
 _is_pair = re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch
 Pair = Annotated[str, "a language pair such as en-de", _is_pair]
 Pairs = Annotated[list, "a list of them", lambda pairs: pairs and all(_is_pair(str(pair)) for pair in pairs)]
@@ -77,6 +78,7 @@ class Evidence:
     surface: bool = False
     character_forms: bool = False
     pseudo_pes: Literal["all"] | Count = "all"
+    columns: Names = ()
 
     @property
     def counts_words(self) -> bool:
@@ -169,6 +171,10 @@ class TrialSettings:
     @property
     def reads_post_edit(self) -> bool:
         return self.input == "peaqe" or self.evidence.edit_hints
+
+
+def columns_read(trials: Iterable[TrialSettings]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for trial in trials for name in trial.evidence.columns))
 
 
 def with_companions(trials: Iterable[TrialSettings]) -> list[TrialSettings]:
@@ -274,7 +280,7 @@ def checked(key: str, value: Any, kind: Any) -> Any:
                 return value
         elif get_origin(option) is Annotated:
             base, _, accepts = get_args(option)
-            fits = type(value) is base or (base is float and type(value) is int)
+            fits = type(value) is base or (type(value), base) in ((int, float), (list, tuple))
             if fits and (base is not float or abs(value) <= sys.float_info.max) and accepts(value):
                 return base(value)
         elif type(value) is option:

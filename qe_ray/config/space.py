@@ -6,7 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from qe_ray.config.settings import RunSettings, SettingError, TrialSettings, build, checked, dotted, setting_types
+from qe_ray.config.settings import (
+    RunSettings,
+    SettingError,
+    TrialSettings,
+    build,
+    checked,
+    columns_read,
+    dotted,
+    setting_types,
+)
 from qe_ray.tasks import TASKS
 
 INTERVALS = ("uniform", "loguniform", "randint")
@@ -160,6 +169,10 @@ class Space:
         if not self.run.adapted_pe.model:
             raise SettingError("evidence.adapted_hints", "needs a translation model; name one as adapted_pe.model")
         return self.run.adapted_pe.model
+
+    @property
+    def evidence_columns(self) -> tuple[str, ...]:
+        return columns_read(self.structures())
 
     @property
     def tasks(self) -> list[str]:

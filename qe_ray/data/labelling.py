@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from qe_ray.data.segment import Segment, parse_links
 from qe_ray.data.split import Split
-from qe_ray.errors import InputError
-from qe_ray.formats.cells import PAIR_FIELDS, CellError, label_text, tag_names
+from qe_ray.errors import CellError, InputError
+from qe_ray.formats.cells import PAIR_FIELDS, label_text, tag_names
 from qe_ray.formats.lines import read_lines
 from qe_ray.metrics.edits import MAX_TER_WORDS
 from qe_ray.metrics.labels import label, source_tags, word_tags

@@ -2,16 +2,19 @@
 
 import re
 import zlib
+from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qe_ray.formats.cells import CellError, is_blank, parse_label, parse_tags, row_pair
-from qe_ray.formats.columns import pseudo_pe_fields
+from qe_ray.errors import CellError
+from qe_ray.formats.cells import is_blank, parse_label, parse_number, parse_numbers, parse_tags, row_pair
+from qe_ray.formats.columns import EVIDENCE, pseudo_pe_fields
+from qe_ray.formats.spans import ErrorSpan, parse_spans
 from qe_ray.metrics.layouts import by_task
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
 from qe_ray.text.languages import languages_of
-from qe_ray.text.words import tokenise
+from qe_ray.text.words import offsets, tokenise
 
 MAX_CHARACTERS = 10_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,10 +34,16 @@ class Segment:
     adapted_pes: list[list[str]] = field(default_factory=list)
     # The labels that it has, by task: tags (True is BAD) or a number. WMT22's tags go under EOS_TAGS.
     labels: dict[str, Any] = field(default_factory=dict)
+    # What its raters marked in the MT and, for omissions, in the source. None is no label.
+    errors: list[ErrorSpan] | None = None
+    source_errors: list[ErrorSpan] | None = None
+    raters: int = 1
+    # The user's own numeric columns: one number, or one for each of `mt_tokens`.
+    evidence: dict[str, list[float]] = field(default_factory=dict)
     links: list[tuple[int, int]] | None = None
     # Why this segment cannot be scored.
     error: str | None = None
-    # Whether we cut its tokens, so that its markup is whole.
+    # Whether we tokenised it, so that its markup is whole.
     raw: bool = False
 
 
@@ -105,9 +114,36 @@ def _labels(cells: Mapping[str, Any], segment: Segment, marked_end: bool) -> dic
     return labels
 
 
-def parse_segment(
-    cells: Mapping[str, Any], line: int, pair: str | None, raw: bool, as_format_1: bool = False
-) -> Segment:
+def _add_spans(cells: Mapping[str, Any], segment: Segment) -> None:
+    for name, text in (("errors", segment.mt), ("source_errors", segment.src)):
+        if not is_blank(cells.get(name)):
+            setattr(segment, name, parse_spans(name, cells[name], len(text)))
+    named = max(1, len({span["rater"] for span in [*(segment.errors or ()), *(segment.source_errors or ())]}))
+    raters = named if is_blank(cells.get("raters")) else parse_number("raters", cells["raters"], "raters")
+    if raters % 1 or not named <= raters < 2**31:
+        raise CellError("raters", f"raters is {raters:g}, but must be a whole number, and the spans name {named}")
+    segment.raters = int(raters)
+
+
+def _evidence(cells: Mapping[str, Any], segment: Segment) -> dict[str, list[float]]:
+    found, counts = {}, (1, len(segment.mt_tokens), len(segment.mt.split()))
+    for field_name in (name for name in cells if name.startswith(EVIDENCE)):
+        name = field_name.removeprefix(EVIDENCE)
+        numbers = parse_numbers(field_name, cells[field_name], name)
+        if len(numbers) not in counts:
+            raise CellError(
+                field_name,
+                f"{name} has {len(numbers)} numbers; give one, or one for each of the MT's {counts[2]} words",
+            )
+        if len(numbers) not in counts[:2]:
+            # The tokeniser has split some of the words between spaces.
+            starts = [word.start() for word in re.finditer(r"\S+", segment.mt)]
+            numbers = [numbers[bisect_right(starts, start) - 1] for start, _ in offsets(segment.mt, segment.mt_tokens)]
+        found[name] = numbers
+    return found
+
+
+def parse_segment(cells: Mapping[str, Any], line: int, pair: str | None, raw: bool) -> Segment:
     """`cells` is keyed by field, and `pair` serves unless they name one.
 
     Raw text needs a pair; so does tokenising a pseudo-PE like the MT.
@@ -122,19 +158,14 @@ def parse_segment(
         if len(text) > MAX_CHARACTERS:
             segment.error = f"{name} has {len(text):,} characters, past the limit of {MAX_CHARACTERS:,}"
             return segment
-    if not as_format_1:
-        texts = {name: without_eos(text) for name, text in texts.items()}
+    texts = {name: without_eos(text) for name, text in texts.items()}
 
     marked_end = texts["mt"] != segment.mt
-    segment.raw = raw and not (marked_end or as_format_1)
+    segment.raw = raw and not marked_end
 
     def words(name: str, language: str) -> list[str]:
         # An MT that ends in the marker is tokenised already, even where its source is not.
-        return (
-            tokenise(texts[name], language, (), as_format_1)
-            if raw and not (name == "mt" and marked_end)
-            else texts[name].split()
-        )
+        return tokenise(texts[name], language) if raw and not (name == "mt" and marked_end) else texts[name].split()
 
     segment.src_tokens, segment.mt_tokens = words("src", source_language), words("mt", target_language)
     if "pe" in cells:
@@ -142,10 +173,10 @@ def parse_segment(
     for name in pseudo_pe_fields(list(cells)):
         # What lies past the character limit is far beyond the point where a runaway pseudo-PE is cut and counted.
         text = _text(cells, name)[:MAX_CHARACTERS]
-        segment.pseudo_pes.append(
-            tokenise(text, target_language, segment.mt_tokens, as_format_1) if pair else text.split()
-        )
+        segment.pseudo_pes.append(tokenise(text, target_language, segment.mt_tokens) if pair else text.split())
     segment.labels = _labels(cells, segment, marked_end)
+    segment.evidence = _evidence(cells, segment)
+    _add_spans(cells, segment)
     if "alignments" in cells and segment.post_edit is not None:
         segment.links = parse_links(cells["alignments"], len(segment.src_tokens), len(segment.post_edit))
     return segment

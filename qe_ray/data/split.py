@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from qe_ray.data.segment import Segment, parse_segment, without_eos
-from qe_ray.errors import InputError
+from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns, tables
-from qe_ray.formats.cells import PAIR_FIELDS, CellError, is_blank
+from qe_ray.formats.cells import is_blank
 from qe_ray.formats.lines import DEFAULT_ENCODING, read_aligned
 from qe_ray.formats.opening import SUFFIXES, open_rows
 from qe_ray.formats.tables import Table
@@ -39,9 +39,8 @@ class ReadOptions:
     encoding: str = DEFAULT_ENCODING
     columns: Mapping[str, str] = field(default_factory=dict)
     tsv_quotes: str = "auto"
-    # A run that began in format 1 must read its data as it did then: with no pair on a row, <EOS> as a word, a
-    # blank post-edit as an empty one, and Moses' rules for every language but Chinese.
-    as_format_1: bool = False
+    # The user's own numeric columns, which the model reads.
+    evidence_columns: tuple[str, ...] = ()
 
 
 def warn_if_untokenised(sample: Sequence[Mapping[str, Any]], where: object, option: str) -> None:
@@ -90,6 +89,8 @@ class Split:
             raise InputError(
                 f"{self.location}: no {name} column among {self.table.header}; name it with --columns {name}=COLUMN"
             )
+        for name in options.evidence_columns:
+            self.columns[columns.evidence_field(name)] = columns.evidence_column(self.table.header, name, self.location)
         taken = ", ".join(f"{column!r} as {name}" for name, column in self.columns.items())
         if not (self.table.annotated or self.table.resolved):
             log.info(f"{self.location.name}: reading column {taken}")
@@ -114,6 +115,10 @@ class Split:
         for name in ["src", "mt", "lp", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(list(endings))]:
             if ending := next(filter(endings.__contains__, wanted.get(name, [name])), None):
                 self.files[name] = self.location.parent / endings[ending]
+        for name in self.options.evidence_columns:
+            if name not in endings:
+                raise InputError(f"{self.location}.{name}: no such file, but the model reads it (evidence.columns)")
+            self.files[columns.evidence_field(name)] = self.location.parent / endings[name]
         for name in (name for name in needs if name not in self.files):
             raise InputError(
                 f"{self.location}.{name}: no such file. A split is the prefix of line-aligned files "
@@ -184,7 +189,7 @@ class Split:
     def rows(self, without: Collection[str] = ()) -> Iterator[tuple[Segment, dict[str, Any]]]:
         """Each segment with its table row. Fields named in `without` are neither read nor checked."""
         options, raw = self.options, self.is_raw
-        stream = self.cells({*without, *(PAIR_FIELDS if options.as_format_1 else ())})
+        stream = self.cells(without)
         sample = list(itertools.islice(stream, SAMPLE_ROWS))
         if not sample:
             others = self.table.left_alone.items() if self.table else ()
@@ -194,7 +199,7 @@ class Split:
         if not raw:
             warn_if_untokenised([cells for _, cells, _ in sample], self.location, "--raw")
         # On a line of its own, a blank post-edit says that the post-editor deleted everything.
-        optional = ["tags", *SENTENCE_TASKS, *(["pe"] if self.table and not options.as_format_1 else [])]
+        optional = ["tags", *SENTENCE_TASKS, *(["pe"] if self.table else [])]
         blanks: Counter[str] = Counter()
         sourceless = 0
         layouts: dict[str | None, tuple[str, int]] = {}
@@ -203,7 +208,7 @@ class Split:
             blanks.update(blank)
             try:
                 filled = {name: value for name, value in cells.items() if name not in blank}
-                segment = parse_segment(filled, line, options.pair, raw, options.as_format_1)
+                segment = parse_segment(filled, line, options.pair, raw)
                 self._check_layout(segment, layouts)
             except CellError as error:
                 raise InputError(f"{self.where(line, error.name)}: {error}") from error

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 
 from qe_ray import hardware
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.sources import pin
 from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.corpus import Corpus, targets_of
 from qe_ray.data.labelling import labelled
@@ -22,16 +24,14 @@ from qe_ray.doctor.findings import Findings
 from qe_ray.doctor.synthetic import Size, write_data, write_predictor
 from qe_ray.doctor.versions import version_problems, versions
 from qe_ray.errors import InputError, RunError
-from qe_ray.estimator.inference import estimate
-from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.trial import Trial
-from qe_ray.features import cache
+from qe_ray.features.cache import disk
+from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.live import LiveFeatures
-from qe_ray.features.stored import StoredFeatures
 from qe_ray.hardware import Compute
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.sources import pin
+from qe_ray.model.estimator import Estimator
+from qe_ray.model.inference import estimate
 from qe_ray.scratch import Scratch
+from qe_ray.training.trial import Trial
 
 SIZE = Size(hidden=128, layers=2, encoder_ffn=512, decoder_ffn=512, vocabulary=2000)
 _SENTENCES, _EPOCHS = 128, 3
@@ -77,16 +77,16 @@ def _trial_run(compute: Compute, folder: Path) -> dict[str, Any]:
 
 
 def _disk() -> tuple[dict[str, Any], list[str]]:
-    folder = cache.folder()
+    folder = disk.folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-        cache.cap_bytes()
+        disk.cap_bytes()
     except (OSError, InputError) as error:
         return {"cache": str(folder)}, [f"cannot use its cache ({error}); name another folder with QE_RAY_CACHE"]
     free = shutil.disk_usage(folder).free
     full = [f"has only {free / 1e9:.1f} GB free for its cache; make room, or move it with QE_RAY_CACHE"]
-    return {"cache": str(folder), "cache_bytes": cache.size_bytes(), "free_disk_bytes": free}, full * (
+    return {"cache": str(folder), "cache_bytes": disk.size_bytes(), "free_disk_bytes": free}, full * (
         free < _LEAST_FREE_BYTES
     )
 
@@ -99,10 +99,10 @@ def _shows_a_gpu() -> bool:
 
 def examine(expected_versions: Mapping[str, str | None], has_gpu: bool | None = None) -> Findings:
     """`has_gpu` is what Ray says of this node, if it is one."""
-    disk, problems = _disk()
+    room, problems = _disk()
     problems += version_problems(expected_versions)
     found = Findings(
-        node=socket.gethostname(), problems=problems, versions=versions() | {"CUDA": torch.version.cuda}, **disk
+        node=socket.gethostname(), problems=problems, versions=versions() | {"CUDA": torch.version.cuda}, **room
     )
     if (_shows_a_gpu() if has_gpu is None else has_gpu) and (problem := hardware.gpu_problem()):
         return replace(found, problems=[*problems, f"has a GPU that torch cannot use: {problem}"])
@@ -111,7 +111,7 @@ def examine(expected_versions: Mapping[str, str | None], has_gpu: bool | None = 
         found = replace(
             found, device=compute.name, precision=compute.precision, gpu_memory_bytes=gpu.memory_bytes if gpu else None
         )
-        with Scratch() as scratch, cache.moved_to(Path(scratch)):
+        with Scratch() as scratch, disk.moved_to(Path(scratch)):
             return replace(found, **_trial_run(compute, Path(scratch)))
     except (RuntimeError, OSError, InputError) as error:
         return replace(found, problems=[*problems, f"fails a trial run: {str(error).strip().splitlines()[0]}"])

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
+from qe_ray.backbones.families.fairseq import NAMES
 from qe_ray.data.dataset import SAMPLE
-from qe_ray.predictors.fairseq import NAMES
 
 _UNLISTED_TOKENS = 4
 

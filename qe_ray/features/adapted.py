@@ -7,10 +7,10 @@ teach the heads to trust these hints blindly. Every copy translates any other se
 from collections.abc import Sequence
 from dataclasses import replace
 
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.tensors import read_tensors
 from qe_ray.data.segment import Segment
 from qe_ray.features.post_edits import as_pseudo_pe, translate_sources
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.tensors import read_tensors
 from qe_ray.storage import Location
 
 # The number of a copy, a pair, and the source's words.

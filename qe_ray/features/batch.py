@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qe_ray.backbones.base import Trunk
+from qe_ray.backbones.batch import SubwordBatch
+from qe_ray.backbones.nn.packing import starts_of
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.tokenise.encoding import Encoded
 from qe_ray.config.settings import Evidence, TrialSettings
 from qe_ray.data.arrays import Arrays
 from qe_ray.data.segment import Segment
-from qe_ray.features.evidence import SIDES, array_names
+from qe_ray.features.evidence.text import SIDES, array_names
 from qe_ray.features.post_edits import post_edits
 from qe_ray.metrics.layouts import Array
-from qe_ray.predictors.base import Trunk
-from qe_ray.predictors.batch import SubwordBatch
-from qe_ray.predictors.encoding import Encoded
-from qe_ray.predictors.packing import starts_of
-from qe_ray.predictors.pinned import PinnedModels
 
 
 @dataclass

@@ -6,12 +6,12 @@ This needs only tokenisers, so it loads no weights and leaves a GPU alone.
 import logging
 from collections.abc import Sequence
 
+from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.config.settings import TrialSettings, with_companions
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.features.batch import encode
 from qe_ray.features.post_edits import longest_pseudo_pe
-from qe_ray.predictors.pinned import PinnedModels
 from qe_ray.text.words import folded_form
 
 _MOST_UNKNOWN, _MOST_FOLDED = 0.2, 0.01
@@ -30,7 +30,7 @@ class Limits:
         for trial in with_companions(trials):
             models.plan(trial)
         for name in filter(None, (trial.companion.predictor for trial in trials)):
-            if models.outline(name).translates:
+            if models.architecture(name).translates:
                 raise InputError(
                     f"{name}: a companion must be a multilingual encoder, such as FacebookAI/xlm-roberta-base"
                 )
@@ -60,11 +60,11 @@ class Limits:
         segment.error = segment.error or self.problem(segment)
         refuse_error(segment, where, skip_invalid)
 
-    def cuts_pseudo_pe(self, segment: Segment) -> bool:
+    def truncates_pseudo_pe(self, segment: Segment) -> bool:
         if segment.error or not self._reads_post_edit or not segment.pseudo_pes:
             return False
         return any(len(words) > longest_pseudo_pe(segment) for words in segment.pseudo_pes) or any(
-            encode(self._models, trial, segment).post_edit_cut for trial in self._trials if trial.input == "peaqe"
+            encode(self._models, trial, segment).post_edit_truncated for trial in self._trials if trial.input == "peaqe"
         )
 
 
@@ -73,7 +73,7 @@ def refuse_error(segment: Segment, where: str, skip_invalid: bool) -> None:
         raise InputError(f"{where}: {segment.error}; split it into sentences, or pass --skip-invalid")
 
 
-def warn_of_cuts(where: object, count: int) -> None:
+def warn_of_truncation(where: object, count: int) -> None:
     if count:
         log.warning(f"{where}: {count} runaway pseudo-PE{'s were' if count > 1 else ' was'} cut to fit")
 

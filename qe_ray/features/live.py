@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from torch import Tensor
 
+from qe_ray.backbones.base import Trunk
+from qe_ray.backbones.batch import SubwordBatch
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.plan import TrunkPlan
 from qe_ray.config.settings import Evidence, TrialSettings
 from qe_ray.data.arrays import joined
 from qe_ray.data.segment import Segment
 from qe_ray.features.batch import EstimatorBatch, encode, evidence_tensors, subword_batch, word_rows, word_states
-from qe_ray.features.edit_rates import EditRates
-from qe_ray.features.evidence import text_evidence
+from qe_ray.features.evidence.edit_rates import EditRates
+from qe_ray.features.evidence.text import text_evidence
 from qe_ray.hardware import upload
-from qe_ray.predictors.base import Trunk
-from qe_ray.predictors.batch import SubwordBatch
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.plan import TrunkPlan
 
 
 class LiveFeatures:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from qe_ray.backbones.nn.transformer import Transformer
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.translate.greedy import translate
 from qe_ray.data.segment import Segment
 from qe_ray.metrics.edits import align, distance, lowered, rate
 from qe_ray.metrics.layouts import rows_by_pair
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.transformer import Transformer
-from qe_ray.predictors.translation import translate
 from qe_ray.text.languages import languages_of
 from qe_ray.text.words import tokenise
 

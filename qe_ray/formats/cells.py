@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qe_ray.errors import InputError
+from qe_ray.errors import CellError, InputError
 from qe_ray.tasks import SENTENCE_TASKS, SentenceTask
 from qe_ray.text.languages import languages_of, parse_language, parse_pair
 
@@ -13,14 +13,6 @@ TAG_NAMES = ("OK", "BAD")
 LANGUAGE_FIELDS = ("source_lang", "target_lang")
 PAIR_FIELDS = ("lp", *LANGUAGE_FIELDS)
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-
-
-class CellError(InputError):
-    """Carries the field, so that the reader can name the file or column."""
-
-    def __init__(self, name: str, problem: str = "") -> None:
-        super().__init__(problem)
-        self.name = name
 
 
 def is_blank(value: Any) -> bool:
@@ -47,6 +39,13 @@ def parse_number(name: str, value: Any, title: str = "the score") -> float:
     if not NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
         raise CellError(name, f"{title} {text!r:.40} is not a number")
     return number
+
+
+def parse_numbers(name: str, value: Any, title: str) -> list[float]:
+    """One number, or several: as a list, as its JSON, or between spaces."""
+    text = "" if is_blank(value) else str(value).strip()
+    several = text[1:-1].replace(",", " ") if text.startswith("[") and text.endswith("]") else text
+    return [parse_number(name, number, title) for number in (value if isinstance(value, list) else several.split())]
 
 
 def parse_label(task: SentenceTask, value: Any) -> float:
@@ -94,9 +93,16 @@ def row_pair(cells: Mapping[str, Any], default: str | None) -> str | None:
 
 
 def is_readable(name: str, value: Any) -> bool:
-    """Whether a sentence label or a pair's field could have this value."""
+    """Whether an optional label or a pair's field could have this value."""
     try:
-        _language_cell(name, value) if name in PAIR_FIELDS else parse_label(SENTENCE_TASKS[name], value)
+        if name in PAIR_FIELDS:
+            _language_cell(name, value)
+        elif name in SENTENCE_TASKS:
+            parse_label(SENTENCE_TASKS[name], value)
+        elif name == "raters":
+            parse_number(name, value)
+        else:
+            return isinstance(value, list) or str(value).lstrip().startswith("[")
     except CellError:
         return False
     return True

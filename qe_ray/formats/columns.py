@@ -9,11 +9,13 @@ from qe_ray.errors import InputError
 from qe_ray.formats.cells import PAIR_FIELDS, is_blank, is_readable
 from qe_ray.tasks import HTER, SENTENCE_TASKS
 
-LABEL_FIELDS = ("pe", "tags", "source_tags", *SENTENCE_TASKS, "alignments")
+SPAN_FIELDS = ("errors", "source_errors", "raters")
+LABEL_FIELDS = ("pe", "tags", "source_tags", *SENTENCE_TASKS, *SPAN_FIELDS, "alignments")
 # These are read only by what has a use for them.
-OPTIONAL_LABELS = tuple(name for name in SENTENCE_TASKS if name != HTER.name)
+OPTIONAL_LABELS = tuple(name for name in SENTENCE_TASKS if name != HTER.name) + SPAN_FIELDS
 # A table may use these names for something else: `da` for Danish, or `pair` for a running number.
 _DOUBTFUL_FIELDS = (*OPTIONAL_LABELS, *PAIR_FIELDS)
+EVIDENCE = "evidence "
 PSEUDO_PE = re.compile(r"ppe([2-9]|[1-9]\d+)?")
 _ALIASES = {
     "source": "src",
@@ -49,6 +51,20 @@ def _is_field(name: str) -> bool:
 
 def pseudo_pe_fields(names: Sequence[str]) -> list[str]:
     return sorted(filter(PSEUDO_PE.fullmatch, names), key=lambda name: (len(name), name))
+
+
+def evidence_field(name: str) -> str:
+    """For a column of `evidence.columns`, whose name may be anything."""
+    return EVIDENCE + name
+
+
+def evidence_column(header: Sequence[str], name: str, where: object) -> str:
+    fitting = [column for column in header if plain_name(column) == plain_name(name)]
+    if name not in fitting and len(fitting) != 1:
+        raise InputError(
+            f"{where}: needs one column {name!r}, which the model reads (evidence.columns); it has {list(header)}"
+        )
+    return name if name in fitting else fitting[0]
 
 
 def parse_mapping(options: Sequence[str]) -> dict[str, str]:

@@ -12,12 +12,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qe_ray.errors import InputError
+from qe_ray.errors import CellError, InputError
 from qe_ray.formats.carried import as_json
 from qe_ray.formats.cells import (
     NUMBER,
     PAIR_FIELDS,
-    CellError,
     is_readable,
     parse_number,
     parse_tags,
@@ -34,7 +33,9 @@ from qe_ray.text.flags import Flag
 
 FORMAT_VERSION = 2
 SUFFIXES = (".parquet", ".jsonl", ".csv")
-_SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "probability": pa.float64()})
+_SPAN = pa.struct(
+    {"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "probability": pa.float64(), "severity": pa.string()}
+)
 _TAG_COLUMNS = (
     dict.fromkeys(["src_tokens", "mt_tokens", "mt_tags", "gap_tags", "src_tags"], pa.list_(pa.string()))
     | dict.fromkeys(["mt_probs", "gap_probs", "src_probs"], pa.list_(pa.float64()))

@@ -10,12 +10,16 @@ from qe_ray.text.flags import Flag
 
 @dataclass(frozen=True)
 class Span:
-    """A run of BAD words: `mt[start:end] == text`. `probability` is the mean of its words'."""
+    """A run of BAD words: `mt[start:end] == text`. `probability` is the mean of its words'.
+
+    `severity` is "minor" or "major" from a model that learnt error spans, and else None.
+    """
 
     start: int
     end: int
     text: str
     probability: float
+    severity: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

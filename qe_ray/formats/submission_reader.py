@@ -4,8 +4,8 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-from qe_ray.errors import InputError
-from qe_ray.formats.cells import TAG_NAMES, CellError, parse_label, parse_number, parse_tags
+from qe_ray.errors import CellError, InputError
+from qe_ray.formats.cells import TAG_NAMES, parse_label, parse_number, parse_tags
 from qe_ray.formats.lines import read_lines
 from qe_ray.formats.submissions import SINGLE_FILE, TASK_FOLDERS, WORD_FILES
 from qe_ray.storage import Location

@@ -14,8 +14,8 @@ from qe_ray.config.settings import dotted
 from qe_ray.config.space import VARIANTS
 from qe_ray.formats.results import Prediction
 from qe_ray.metrics.layouts import Labels, labelled_values
-from qe_ray.runs.records import Run, TrialRecord
 from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, SentenceTask, is_logit
+from qe_ray.training.folder.records import Run, TrialRecord
 
 _MEMBER, _OTHER, _COST = "#0b6e99", "#aab4bd", "#b4600f"
 _BINS = 10

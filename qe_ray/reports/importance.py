@@ -9,7 +9,7 @@ import numpy as np
 from qe_ray.config.space import Range
 from qe_ray.metrics.layouts import Array
 from qe_ray.metrics.significance import LEVEL
-from qe_ray.runs.records import TrialRecord
+from qe_ray.training.folder.records import TrialRecord
 
 # Trials that a fit must leave over, to show what the noise is.
 _SPARE_TRIALS = 3

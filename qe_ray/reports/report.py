@@ -10,12 +10,12 @@ from qe_ray.formats.predictions import as_table, read_predictions, schema_for, w
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.metrics.layouts import unfolded_labels
 from qe_ray.reports.headlines import FLATTERY, gain_rows, gain_verdict, headlines, score_rows
-from qe_ray.runs.manifest import FORMAT_VERSION
-from qe_ray.runs.records import Run
 from qe_ray.tasks import SENTENCE_TASKS, SentenceTask, is_logit
+from qe_ray.training.folder.manifest import FORMAT_VERSION
+from qe_ray.training.folder.records import Run
 
 if TYPE_CHECKING:
-    from qe_ray.ensemble.selection import Selected
+    from qe_ray.training.selection.select import Selected
 
 WORST_SENTENCES = 20
 

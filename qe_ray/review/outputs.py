@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from qe_ray.data.split import Split
-from qe_ray.ensemble.store import Manifest
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.predictions import as_table, csv_cell, refuse_overwriting, schema_for, write_predictions
+from qe_ray.model.store import Manifest
 from qe_ray.review import wording
-from qe_ray.review.scored import Job, reasons
+from qe_ray.review.scored import ScoredJob, reasons
 from qe_ray.storage import Location
 
 _FOR_ANY_INPUT = (".xlsx", ".html", ".csv", ".jsonl", ".parquet")
@@ -35,7 +35,7 @@ def check_output(out: Location, splits: Sequence[Split]) -> None:
         raise InputError(f"--out {out}: is a folder; name a file")
 
 
-def _for_excel(job: Job, cut: float | None) -> bytes:
+def _for_excel(job: ScoredJob, cut: float | None) -> bytes:
     """Without the byte-order mark, Excel takes UTF-8 for the system's code page."""
     table, text = wording.review_table(job.rows, cut), io.StringIO()
     lines = [list(table[0]), *(list(row.values()) for row in table)]
@@ -43,7 +43,7 @@ def _for_excel(job: Job, cut: float | None) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def _page(job: Job, summary: Mapping[str, Any], cut: float | None) -> bytes:
+def _page(job: ScoredJob, summary: Mapping[str, Any], cut: float | None) -> bytes:
     from jinja2 import Environment, StrictUndefined
 
     template, script = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.html.jinja", "page.js"))
@@ -62,7 +62,7 @@ def _page(job: Job, summary: Mapping[str, Any], cut: float | None) -> bytes:
     ).encode()
 
 
-def _write_predictions(job: Job, out: Location, manifest: Manifest, cut: float | None) -> None:
+def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest, cut: float | None) -> None:
     """With `predict`'s columns."""
     names = [name for split in job.splits for name in split.other_columns if name != "lp"]
     rows = [row.row | ({} if cut is None else {"decision": wording.decision(row, cut)}) for row in job.rows]
@@ -73,7 +73,9 @@ def _write_predictions(job: Job, out: Location, manifest: Manifest, cut: float |
     write_predictions(out, [carried.append_to(table, rows)], about)
 
 
-def write_output(job: Job, out: Location, manifest: Manifest, summary: Mapping[str, Any], cut: float | None) -> None:
+def write_output(
+    job: ScoredJob, out: Location, manifest: Manifest, summary: Mapping[str, Any], cut: float | None
+) -> None:
     if out.suffix == ".xlsx":
         from qe_ray.review.sheet import review_sheet
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from qe_ray.data.labelling import check_ter_length, chunks
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
-from qe_ray.ensemble.drift import Drift
-from qe_ray.ensemble.prediction import Asked, Ensemble
-from qe_ray.ensemble.risk import risk_tasks
 from qe_ray.errors import InputError
 from qe_ray.formats.columns import LABEL_FIELDS
 from qe_ray.formats.jobs.units import NO_TEXT
 from qe_ray.formats.results import Prediction
 from qe_ray.metrics.labels import label
+from qe_ray.scoring.drift import Drift
+from qe_ray.scoring.risk import risk_tasks
+from qe_ray.scoring.scorer import PredictOptions, Scorer
 from qe_ray.tasks import HTER
 from qe_ray.text.markup import find_markup
 
@@ -47,7 +47,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Job:
+class ScoredJob:
     splits: Sequence[Split]
     rows: list[Scored]
     left_alone: Counter[str]
@@ -102,12 +102,12 @@ def reasons(left_alone: Counter[str]) -> str:
 
 
 def score_job(
-    ensemble: Ensemble,
+    ensemble: Scorer,
     reading: Reading,
-    asked: Asked,
+    asked: PredictOptions,
     skip_invalid: bool,
     reached: Callable[[int, int], None],
-) -> Job:
+) -> ScoredJob:
     splits, found = reading.splits, reading.entries
     if not risk_tasks(ensemble.manifest.weights):
         raise InputError(f"{ensemble.folder}: predicts neither HTER, word tags nor critical errors, so it has no risk")
@@ -133,7 +133,7 @@ def score_job(
         rows.append(Scored(file=file, name=name, row=row, segment=segment, prediction=by_key[key]))
     if errors := sum(bool(row.prediction.error) for row in rows):
         log.warning(f"{errors:,} segments got an error instead of scores, and count with a risk of 1")
-    return Job(splits, rows, reading.left_alone)
+    return ScoredJob(splits, rows, reading.left_alone)
 
 
 def _mean(values: Iterable[tuple[float | None, int]]) -> float | None:
@@ -153,7 +153,7 @@ def figures(rows: Sequence[Scored], cut: float | None) -> dict[str, Any]:
     }
 
 
-def summary(job: Job, cut: float | None) -> dict[str, Any]:
+def summary(job: ScoredJob, cut: float | None) -> dict[str, Any]:
     """In total, `skipped` counts all that needs no review: what was left alone, and what lies below the cut."""
 
     def grouped(key: Callable[[Scored], str]) -> dict[str, Any]:

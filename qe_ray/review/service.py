@@ -11,14 +11,14 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 
 from qe_ray.data.segment import MAX_CHARACTERS, Segment
-from qe_ray.ensemble.prediction import Asked, Ensemble
-from qe_ray.ensemble.rows import checked_segments
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import schema_for
 from qe_ray.formats.results import Prediction
+from qe_ray.scoring.rows import checked_segments
+from qe_ray.scoring.scorer import PredictOptions, Scorer
 
 MAX_ROWS, MAX_BYTES = 1000, 5 * 10**6
-ASKED = Asked(cuts="review", checks=True, paragraphs=True)
+REVIEW_OPTIONS = PredictOptions(cuts="review", checks=True, paragraphs=True)
 _TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
 _ROW = {
     "type": "object",
@@ -59,7 +59,7 @@ async def _rows_of(request: Request) -> list[Any]:
 
 
 def application(
-    ensemble: Ensemble,
+    ensemble: Scorer,
     predict: Callable[[list[Segment]], Awaitable[list[Prediction]]],
     pair: str | None,
     token: str | None,
@@ -80,7 +80,7 @@ def application(
             raise HTTPException(401, "send the token, as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
         rows = await _rows_of(request)
         try:
-            segments = await asyncio.to_thread(checked_segments, ensemble, rows, ASKED, pair, True, False)
+            segments = await asyncio.to_thread(checked_segments, ensemble, rows, REVIEW_OPTIONS, pair, True, False)
         except InputError as error:
             cause = str(error).partition(", or pass ")[0]
             raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error

@@ -8,14 +8,14 @@ from typing import Any
 import xlsxwriter
 
 from qe_ray.errors import InputError
-from qe_ray.review.scored import Job, reasons
+from qe_ray.review.scored import ScoredJob, reasons
 from qe_ray.review.wording import OWN_COLUMNS, marked_mt, marked_source, review_table
 
 MOST_ROWS, LONGEST_CELL = 2**20 - 1, 32_767
 _FIGURES = ("segments", "words", "flagged", "skipped", "hter", "risk")
 
 
-def _summary_sheet(book: Any, summary: Mapping[str, Any], job: Job) -> None:
+def _summary_sheet(book: Any, summary: Mapping[str, Any], job: ScoredJob) -> None:
     sheet, bold = book.add_worksheet("Summary"), book.add_format({"bold": True})
     sheet.set_column(0, 0, 44)
     sheet.set_column(1, 4, 11)
@@ -32,7 +32,7 @@ def _summary_sheet(book: Any, summary: Mapping[str, Any], job: Job) -> None:
         sheet.write_string(at, 0, line)
 
 
-def review_sheet(job: Job, summary: Mapping[str, Any], cut: float | None) -> bytes:
+def review_sheet(job: ScoredJob, summary: Mapping[str, Any], cut: float | None) -> bytes:
     if len(job.rows) > MOST_ROWS:
         raise InputError(f"{len(job.rows):,} segments are more than a sheet's {MOST_ROWS:,} rows; write .parquet")
     table, content = review_table(job.rows, cut), io.BytesIO()

@@ -51,13 +51,13 @@ def _dictionary_words(chunk: str, language: str) -> Iterable[str]:
     return WordBreaker(chunk, language)
 
 
-def tokenise(text: str, language: str, keep: Collection[str] = (), as_format_1: bool = False) -> list[str]:
+def tokenise(text: str, language: str, keep: Collection[str] = ()) -> list[str]:
     """Words, and each tag, placeholder or address as one token, which may hold spaces."""
     tokens, end = [], 0
-    for markup in () if as_format_1 else find_markup(text):
+    for markup in find_markup(text):
         tokens += [*_words(text[end : markup.start], language, keep), markup.text]
         end = markup.end
-    return tokens + _words(text[end:], language, keep, as_format_1)
+    return tokens + _words(text[end:], language, keep)
 
 
 def on_one_line(tokens: Iterable[str]) -> str:
@@ -65,15 +65,20 @@ def on_one_line(tokens: Iterable[str]) -> str:
     return " ".join("␣".join(token.split()) for token in tokens)
 
 
-def _words(text: str, language: str, keep: Collection[str], as_format_1: bool = False) -> list[str]:
-    """Moses' rules, jieba's for Chinese, or ICU's for other scripts without spaces. Words in `keep` stay whole.
+def _words(text: str, language: str, keep: Collection[str]) -> list[str]:
+    """Words in `keep` stay whole."""
+    if language not in _WITHOUT_SPACES:
+        return moses_words(text, language, keep)
+    return [word for own in text.split() for word in ([own] if own in keep else _dictionary_words(own, language))]
 
-    The tokeniser sees one stand-in per character and decides only where to cut. So every token is a piece of
+
+def moses_words(text: str, language: str, keep: Collection[str] = ()) -> list[str]:
+    """By Moses' rules, or jieba's for Chinese.
+
+    The tokeniser sees one stand-in per character and decides only where to split. So every token is a piece of
     `text`, although Moses drops control characters, parts accents from letters and rewrites the word DOTMULTI.
     """
     chunks = text.split()
-    if language in _WITHOUT_SPACES and not as_format_1:
-        return [word for chunk in chunks for word in ([chunk] if chunk in keep else _dictionary_words(chunk, language))]
     if all(chunk in keep or len(chunk) == 1 or (chunk.isalnum() and not _HAN.search(chunk)) for chunk in chunks):
         return chunks
     characters = [_characters(chunk) for chunk in chunks]

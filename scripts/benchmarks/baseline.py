@@ -11,15 +11,15 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import T5Model
 
+from qe_ray.backbones.tokenise.encoding import Encoded
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment, gold_labels
-from qe_ray.estimator.inference import Outputs
-from qe_ray.estimator.loss import LabelStatistics, MultiTaskLoss
-from qe_ray.estimator.model import Estimator
-from qe_ray.estimator.trial import seeded_batches
 from qe_ray.features.batch import encode
 from qe_ray.metrics.thresholds import dev_scores
-from qe_ray.predictors.encoding import Encoded
+from qe_ray.model.estimator import Estimator
+from qe_ray.model.inference import Outputs
+from qe_ray.model.loss import LabelStatistics, MultiTaskLoss
+from qe_ray.training.trial import seeded_batches
 
 TASKS = ("words", "gaps", "source", "hter")
 BATCH_SIZE = 32

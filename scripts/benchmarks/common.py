@@ -8,10 +8,10 @@ from typing import Any
 
 from qe_ray.config.space import Space
 from qe_ray.data.split import ReadOptions
-from qe_ray.runs.derived import ThisProcess
-from qe_ray.runs.preparation import prepare
-from qe_ray.runs.records import Run
-from qe_ray.runs.writing import write_run
+from qe_ray.training.folder.records import Run
+from qe_ray.training.preparation.checks import prepare
+from qe_ray.training.preparation.derived import ThisProcess
+from qe_ray.training.preparation.writing import write_run
 
 
 def begin(space: Space, data: Path, out: Path) -> Run:

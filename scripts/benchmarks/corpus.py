@@ -19,14 +19,14 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qe_ray.cluster import session
-from qe_ray.cluster.batch import Pool, Spool, Work, map_chunks
-from qe_ray.cluster.preflight import Needs
+from qe_ray.cluster.batch.pool import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.runtime import session
+from qe_ray.cluster.runtime.preflight import Needs
 from qe_ray.config.settings import Selection
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import SAMPLE
-from qe_ray.ensemble.selection import select
-from qe_ray.runs.training import train_here
+from qe_ray.training.recorded import train_here
+from qe_ray.training.selection.select import select
 from scripts.benchmarks.common import begin, markdown
 from scripts.benchmarks.scale import TINY_SPACE, private_bytes
 

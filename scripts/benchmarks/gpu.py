@@ -16,18 +16,18 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from qe_ray.backbones.tensors import write_tensors
+from qe_ray.backbones.translate.greedy import translate
 from qe_ray.config.space import Space
 from qe_ray.doctor.examination import SIZE as SMALL
 from qe_ray.doctor.synthetic import Size, write_data, write_predictor
-from qe_ray.ensemble.prediction import load_member
-from qe_ray.estimator.inference import estimate
-from qe_ray.estimator.memory import trial_bytes
 from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
-from qe_ray.predictors.tensors import write_tensors
-from qe_ray.predictors.translation import translate
-from qe_ray.runs.records import Run, TrialRecord
-from qe_ray.runs.training import RecordedTrial, TrainingData
+from qe_ray.model.inference import estimate
+from qe_ray.model.memory import trial_bytes
+from qe_ray.scoring.scorer import load_member
+from qe_ray.training.folder.records import Run, TrialRecord
+from qe_ray.training.recorded import RecordedTrial, TrainingData
 from scripts.benchmarks.common import begin, markdown, timed
 
 MEMBERS = 14
@@ -57,7 +57,7 @@ def measure(run: Run) -> list[str]:
         torch.cuda.reset_peak_memory_stats()
     first, later = (seconds(lambda epoch=epoch: list(trial.steps(epoch))) for epoch in range(2))
     used = f"{torch.cuda.max_memory_reserved() / 1e9:.1f}" if ON_CUDA else "-"
-    allowed = trial_bytes(settings, models.outline(settings.predictor), 2 * run.manifest.longest_words)
+    allowed = trial_bytes(settings, models.architecture(settings.predictor), 2 * run.manifest.longest_words)
     with FlopCounterMode(display=False) as counter:
         list(trial.steps(2))
     writing = seconds(lambda: write_tensors(run.resume_file(0), trial.state()))

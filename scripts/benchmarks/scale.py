@@ -23,8 +23,8 @@ from sacrebleu.metrics import TER
 from qe_ray.config.settings import Selection
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import SAMPLE
-from qe_ray.ensemble.selection import select
-from qe_ray.runs.training import train_here
+from qe_ray.training.recorded import train_here
+from qe_ray.training.selection.select import select
 from scripts.benchmarks.common import begin, markdown
 
 TINY_PREDICTOR = next((Path(__file__).parents[2] / "tests/fixtures/oracles/fairseq-post-norm-joined").glob("*.pt"))

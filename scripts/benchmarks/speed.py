@@ -22,20 +22,20 @@ import yaml
 from torch.utils.flop_counter import FlopCounterMode
 
 from qe_ray import hardware
+from qe_ray.backbones.nn.layers import Dense
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.sources import pin
+from qe_ray.backbones.translate.fast_translation import FastTranslator
+from qe_ray.backbones.translate.greedy import translate
 from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
-from qe_ray.estimator.inference import Outputs, estimate
-from qe_ray.estimator.model import Estimator
 from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
-from qe_ray.predictors.fast_translation import FastTranslator
-from qe_ray.predictors.layers import Dense
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.sources import pin
-from qe_ray.predictors.translation import translate
-from qe_ray.runs.records import Run
+from qe_ray.model.estimator import Estimator
+from qe_ray.model.inference import Outputs, estimate
 from qe_ray.text.words import tokenise
+from qe_ray.training.folder.records import Run
 from scripts.benchmarks.baseline import TASKS, Baseline
 from scripts.benchmarks.common import first_lines, markdown, timed
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 
 import qe_ray
-from qe_ray.ensemble import store
-from qe_ray.ensemble.builtin import NAMES
-from qe_ray.predictors.tensors import read_tensors, write_tensors
+from qe_ray.backbones.tensors import read_tensors, write_tensors
+from qe_ray.model import store
+from qe_ray.model.builtin import NAMES
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from scripts.builtin.data import assemble

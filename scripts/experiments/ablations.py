@@ -20,15 +20,15 @@ import torch
 from qe_ray.config.files import load_space
 from qe_ray.config.settings import Method, Selection
 from qe_ray.data.segment import gold_labels
-from qe_ray.ensemble.combination import average, equal_weights
-from qe_ray.ensemble.held_out import CrossValidation, folds_of
-from qe_ray.ensemble.prediction import load_member
-from qe_ray.estimator.inference import Outputs, estimate
 from qe_ray.hardware import Compute
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, dev_scores
-from qe_ray.runs.records import Run, TrialRecord
-from qe_ray.runs.training import TrainingData, train_here
+from qe_ray.model.combination import average, equal_weights
+from qe_ray.model.inference import Outputs, estimate
+from qe_ray.scoring.scorer import load_member
+from qe_ray.training.folder.records import Run, TrialRecord
+from qe_ray.training.recorded import TrainingData, train_here
+from qe_ray.training.selection.held_out import CrossValidation, folds_of
 from scripts.benchmarks.common import begin, first_lines, markdown
 from scripts.experiments.calibration import calibration_errors
 

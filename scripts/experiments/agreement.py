@@ -9,15 +9,15 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from qe_ray.backbones.aligner import WordAligner
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.sources import pin
 from qe_ray.data.segment import gold_labels
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.formats.lines import read_lines
 from qe_ray.hardware import Compute
 from qe_ray.metrics.labels import label, source_tags, word_tags
 from qe_ray.metrics.scores import Tally
-from qe_ray.predictors.aligner import WordAligner
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.sources import pin
 from qe_ray.storage import Location
 from qe_ray.text.words import tokenise
 from scripts.benchmarks.common import markdown

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from qe_ray.ensemble.calibration import platt_line
-from qe_ray.estimator.inference import Outputs
+from qe_ray.model.calibration import platt_line
+from qe_ray.model.inference import Outputs
 from qe_ray.tasks import TAG_TASKS
 
 HALVES = (slice(0, None, 2), slice(1, None, 2))

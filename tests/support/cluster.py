@@ -19,7 +19,7 @@ class Cluster:
     """`env` is what a driver needs to join. A node's GPU is the stand-in device, which no driver may reach for."""
 
     def __init__(self, storage_env, dashboard_port, **head):
-        from qe_ray.cluster.session import loopback_environment
+        from qe_ray.cluster.runtime.session import loopback_environment
 
         # Sockets live under this folder, and their paths are limited to about 100 bytes.
         self._home = tempfile.TemporaryDirectory(prefix="qe-", dir="/tmp", ignore_cleanup_errors=True)

@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 from qe_ray import cli
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.sources import pin
 from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.hardware import Compute
-from qe_ray.predictors.pinned import PinnedModels
-from qe_ray.predictors.sources import pin
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the MLQE-PE data in ../shared/data")
@@ -48,7 +48,7 @@ def command(*arguments):
     out, err, log = io.StringIO(), io.StringIO(), logging.getLogger("qe_ray")
     with (
         mock.patch.object(sys, "argv", ["qe-ray", *map(str, arguments)]),
-        mock.patch("qe_ray.cluster.session.connect", side_effect=AssertionError("Ray was started")),
+        mock.patch("qe_ray.cluster.runtime.session.connect", side_effect=AssertionError("Ray was started")),
         mock.patch.multiple(log, handlers=[], propagate=True),
         mock.patch.dict(os.environ),
         contextlib.redirect_stdout(out),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from qe_ray.cluster.session import loopback_environment
+from qe_ray.cluster.runtime.session import loopback_environment
 from support.processes import kill, wait_for
 
 RAY_PORT, S3_PORT = 6379, 8333

@@ -10,14 +10,14 @@ import torch
 
 import qe_ray
 from qe_ray import hardware
-from qe_ray.ensemble.prediction import Ensemble
-from qe_ray.ensemble.store import read_manifest
+from qe_ray.backbones.aligner import WordAligner
+from qe_ray.backbones.nn.layers import F
+from qe_ray.backbones.translate.greedy import translate
 from qe_ray.hardware import Compute
-from qe_ray.predictors.aligner import WordAligner
-from qe_ray.predictors.layers import F
-from qe_ray.predictors.translation import translate
-from qe_ray.runs.records import TrialRecord
-from qe_ray.runs.training import RecordedTrial, TrainingData, train_here
+from qe_ray.model.store import read_manifest
+from qe_ray.scoring.scorer import Scorer
+from qe_ray.training.folder.records import TrialRecord
+from qe_ray.training.recorded import RecordedTrial, TrainingData, train_here
 from support import tiny
 from support.common import assert_same_scores, command, models_of, rows_of, segments_of
 from support.runs import begin, first_lines
@@ -107,19 +107,19 @@ def trained_here(space, data, draws, tmp_path_factory):
 def test_checking_input_leaves_the_gpu_alone(trained_here, space, own_data, predictor_path, tmp_path):
     from qe_ray.config.files import load_space
     from qe_ray.data.split import ReadOptions
-    from qe_ray.runs.preparation import prepare
-    from qe_ray.runs.records import Run
     from qe_ray.storage import Location
+    from qe_ray.training.folder.records import Run
+    from qe_ray.training.preparation.checks import prepare
 
     for file in (*own_data.glob("*.ppe"), *own_data.glob("*.source_tags")):
         file.unlink()
     loaded = load_space(space, [f"pseudo_pe_model={predictor_path('marian')}", f"aligner={predictor_path('xlmr')}"])
     with (
         mock.patch.object(hardware, "find_gpu", side_effect=AssertionError),
-        mock.patch("qe_ray.predictors.pinned._network", side_effect=AssertionError),
+        mock.patch("qe_ray.backbones.pinned._network", side_effect=AssertionError),
     ):
         prepared = prepare(loaded, str(own_data), ReadOptions(), Run(str(tmp_path / "run")))
-        limits = Ensemble(Location.of(trained_here), read_manifest(Location.of(trained_here))).limits()
+        limits = Scorer(Location.of(trained_here), read_manifest(Location.of(trained_here))).limits()
         assert prepared.aligner and prepared.translator and not any(map(limits.problem, segments_of(own_data / "dev")))
 
 

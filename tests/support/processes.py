@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from qe_ray.runs.records import Run
+from qe_ray.training.folder.records import Run
 from support.cluster import SITE
 from support.common import Outcome
 

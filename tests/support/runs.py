@@ -2,13 +2,13 @@
 
 from qe_ray.config.files import load_space
 from qe_ray.data.split import ReadOptions
-from qe_ray.ensemble.store import origin_of
-from qe_ray.runs.derived import ThisProcess
-from qe_ray.runs.preparation import prepare
-from qe_ray.runs.records import Run
-from qe_ray.runs.training import train_here
-from qe_ray.runs.writing import write_run
 from qe_ray.storage import Location
+from qe_ray.training.folder.origin import origin_of
+from qe_ray.training.folder.records import Run
+from qe_ray.training.preparation.checks import prepare
+from qe_ray.training.preparation.derived import ThisProcess
+from qe_ray.training.preparation.writing import write_run
+from qe_ray.training.recorded import train_here
 
 
 def begin(space, overrides, data, out, **reading):

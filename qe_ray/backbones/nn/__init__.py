@@ -1,0 +1,1 @@
+"""The one Transformer implementation that runs every family."""

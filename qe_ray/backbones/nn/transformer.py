@@ -1,0 +1,197 @@
+"""Our own Transformer, which runs every family that has a file here and can be split at any block."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from qe_ray.backbones.base import ModelFiles, Trunk
+from qe_ray.backbones.batch import SubwordBatch, Subwords
+from qe_ray.backbones.nn import int8
+from qe_ray.backbones.nn.forced import log_probs, word_attention
+from qe_ray.backbones.nn.layers import AttentionContext, Dense, Memory
+from qe_ray.backbones.nn.packing import WordPicker
+from qe_ray.backbones.nn.stack import Stack
+from qe_ray.backbones.plan import Architecture
+from qe_ray.backbones.tokenise.encoding import Tokeniser
+from qe_ray.data.arrays import Ragged
+from qe_ray.errors import InputError
+from qe_ray.hardware import Compute
+
+# Shows which of an encoder's channels run large. Any ordinary text would do.
+_PROBE = (
+    ("The ferry left 20 minutes late, so nobody saw the sunset.", "Die Fähre legte 20 Minuten zu spät ab."),
+    ("Не закрывайте окно до конца загрузки!", "Do not close the window until the download ends!"),
+    ("Where did Ana (the pilot) keep her maps?", "飞行员安娜把地图放在哪里了？"),
+)
+
+
+def _narrowed(x: Tensor, site: int, batch: SubwordBatch) -> Tensor:
+    """To the subwords that the heads read after the last self-attention, and to words after the last block."""
+    if site == batch.plan.last - 1:
+        return x.index_select(0, batch.top_words.rows)
+    return batch.top_words.pool(x) if site == batch.plan.last else x
+
+
+class Transformer(nn.Module):
+    """An encoder-only model has neither decoder nor output layer. Target ids lie `target_offset` above its outputs."""
+
+    def __init__(
+        self,
+        encoder: Stack,
+        decoder: Stack | None = None,
+        output: Dense | None = None,
+        output_scale: float = 1.0,
+        target_offset: int = 0,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.output = encoder, decoder, output
+        self.output_scale, self.target_offset = output_scale, target_offset
+        self.probe: int8.Probe | None = None
+
+    @property
+    def top(self) -> Stack:
+        return self.encoder if self.decoder is None else self.decoder
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in Transformer(self.encoder, self.decoder).parameters())
+
+    def logits(self, states: Tensor) -> Tensor:
+        assert self.output is not None
+        return self.output(states * self.output_scale).float()
+
+    def _prepare(self, batch: SubwordBatch) -> None:
+        if self.probe:
+            self.probe.reach(batch.plan.last)
+
+    def _start(self, batch: SubwordBatch, adapters: nn.ModuleDict | None) -> tuple[Tensor, Memory | None]:
+        """The top stack's embedded input, and the encoder's output if there is a decoder."""
+        self._prepare(batch)
+        return self.top.embed(batch.top), self.encoder.encode(batch.lower, adapters) if batch.lower else None
+
+    def _climb(
+        self, x: Tensor, batch: SubwordBatch, memory: Memory | None, sites: range, adapters: nn.ModuleDict
+    ) -> Tensor:
+        last, context = batch.plan.last, None
+        if sites and sites.start < last:
+            context = self.top.context(batch.top.packing, memory, causal=batch.plan.forced)
+        for site in sites:
+            if site == last:
+                context = AttentionContext(batch.top_words.packing, memory=memory)
+            x = _narrowed(self.top.blocks[site](x, context), site, batch)
+            if str(site) in adapters:
+                x = adapters[str(site)](x)
+        return x
+
+    @torch.no_grad()
+    def trunk(self, batch: SubwordBatch) -> Trunk:
+        plan, parts = batch.plan, {}
+        if not plan.has_trunk:
+            return Trunk({})
+        x, memory = self._start(batch, None)
+        context = self.top.context(batch.top.packing, memory, causal=plan.forced)
+        context.attention = [] if plan.forced else None
+        widest = min(plan.trunk_end or 0, plan.last - 1)
+        x = self.top.run(x, context, range(widest + 1))
+        if context.attention is not None:
+            final = self.top.finish(x, context, widest + 1)
+            parts["log_probs"] = log_probs(batch, final, self.logits, self.target_offset)
+            parts["attention"] = word_attention(batch, context.attention)
+        if plan.trunk_end is not None:
+            sites = range(widest + 1, plan.trunk_end + 1)
+            parts["stream"] = self._climb(_narrowed(x, widest, batch), batch, memory, sites, nn.ModuleDict())
+            if memory and plan.trunk_end < plan.last:
+                parts["memory"] = memory.states
+            if memory and isinstance(batch.sides, WordPicker):
+                parts["src"] = batch.sides.words_of(memory.states)
+        return Trunk(parts)
+
+    def words(
+        self, batch: SubwordBatch, trunk: Trunk, encoder_adapters: nn.ModuleDict, adapters: nn.ModuleDict
+    ) -> tuple[Tensor, Tensor]:
+        trunk_end, last, memory = batch.plan.trunk_end, batch.plan.last, None
+        if trunk_end is None:
+            x, memory = self._start(batch, encoder_adapters)
+        else:
+            if trunk_end < last:
+                self._prepare(batch)
+            x = adapters[str(trunk_end)](trunk.parts["stream"]) if str(trunk_end) in adapters else trunk.parts["stream"]
+            if batch.lower and "memory" in trunk.parts:
+                memory = self.top.memory(trunk.parts["memory"], batch.lower.packing, trunk.projected)
+        x = self._climb(x, batch, memory, range(0 if trunk_end is None else trunk_end + 1, last + 1), adapters)
+        if last == len(self.top.blocks) - 1:
+            x = self.top.final_norm(x)
+        if not isinstance(batch.sides, WordPicker):
+            return batch.split_sides(x)
+        return batch.sides.words_of(memory.states) if memory and trunk_end is None else trunk.parts["src"], x
+
+
+class Family(Protocol):
+    """What the module of a family provides."""
+
+    def network(self, files: ModelFiles) -> Transformer: ...
+
+    def tokeniser(self, files: ModelFiles, languages: tuple[str, str]) -> Tokeniser: ...
+
+
+class TransformerPredictor:
+    def __init__(self, name: str, family: Family, files: ModelFiles) -> None:
+        self._family, self._files = family, files
+        self._tokenisers: dict[tuple[str, str], Tokeniser] = {}
+        # Built of tensors without content, it costs nothing and yet shows whether the checkpoint is one that we run.
+        empty = family.network(replace(files, tensors={key: t.to("meta") for key, t in files.tensors.items()}))
+        self.architecture = Architecture(
+            name=name,
+            hidden=empty.encoder.embedding.table.shape[1],
+            top_layers=len(empty.top.blocks) // 2,
+            lower_layers=0 if empty.decoder is None else len(empty.encoder.blocks) // 2,
+            parameters=empty.parameter_count,
+        )
+
+    def tokeniser(self, languages: tuple[str, str]) -> Tokeniser:
+        if languages not in self._tokenisers:
+            self._tokenisers[languages] = self._family.tokeniser(self._files, languages)
+        return self._tokenisers[languages]
+
+    def _probe_text(self) -> Subwords:
+        tokeniser = self.tokeniser(("", ""))
+        rows = [tokeniser.encode("baseline", a.split(), b.split()).encoder[: tokeniser.max_length] for a, b in _PROBE]
+        return Subwords.of(Ragged(np.concatenate(rows), np.array(list(map(len, rows)))))
+
+    def network(self, compute: Compute, tuned: Mapping[str, Tensor] | None = None) -> Transformer:
+        """`tuned` holds weights that replace the pretrained ones."""
+        network = self._family.network(self._files)
+        replaced = {key: weight.float() for key, weight in (tuned or {}).items()}
+        if network.load_state_dict(replaced, strict=False, assign=True).unexpected_keys:
+            raise InputError(f"{self.architecture.name}: the adapted translator's weights do not fit it")
+        if compute.precision == "int8":
+            int8.convert(network)
+            network.probe = None if self.architecture.translates else int8.Probe(network.encoder, self._probe_text())
+        for module in network.modules():
+            if isinstance(module, Dense) and compute.precision == "bf16":
+                module.freeze_as(compute.dtype)
+        return network.to(compute.device)
+
+    def trainable_copy(self, compute: Compute) -> Transformer:
+        """Weights in fp32, where small updates are not lost; products in the trial's precision."""
+        frozen = self._family.network(self._files)
+        network = copy.deepcopy(Transformer(frozen.encoder, frozen.decoder))
+        for module in network.modules():
+            if isinstance(module, Dense):
+                module.dtype = compute.dtype
+        return network.requires_grad_()
+
+    def trainable_translator(self, compute: Compute) -> Transformer:
+        """With its output layer, which stays frozen, as do the embeddings."""
+        frozen, layers = self._family.network(self._files), self.trainable_copy(compute)
+        assert frozen.output is not None and layers.decoder is not None
+        for stack in (layers.encoder, layers.decoder):
+            stack.embedding.requires_grad_(False)
+        frozen.output.freeze_as(compute.dtype)
+        whole = Transformer(layers.encoder, layers.decoder, frozen.output, frozen.output_scale, frozen.target_offset)
+        return whole.to(compute.device)

@@ -1,0 +1,1 @@
+"""Translating with a backbone, and fine-tuning it to do so."""

@@ -1,0 +1,53 @@
+"""adapt."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from qe_ray.cli import options
+from qe_ray.cli.printing import harmless, print_json, print_scores
+from qe_ray.reports.headlines import headlines, with_pairs
+from qe_ray.tasks import SENTENCE_TASKS
+
+if TYPE_CHECKING:
+    from qe_ray.data.split import ReadOptions
+
+
+def _print_outcome(outcome: dict[str, Any]) -> None:
+    rows = with_pairs("before", outcome["before"]) | with_pairs("after", outcome["after"])
+    errors = {task.metric("mae"): f"{task.title} MAE" for task in SENTENCE_TASKS.values()}
+    print_scores(rows, {name: title for name, title in errors.items() if name in outcome["after"]} | headlines(rows))
+    print(f"Scored on {outcome['rows']['held_out']:,} held-out rows, which neither training nor any choice saw.")
+    kept = "Training did not help on dev, so the weights are the old ones, with new thresholds and calibration."
+    print("Training helped on dev; thresholds and calibration are new too." if outcome["trained"] else kept)
+    print(harmless(f"The adapted model: {outcome['ensemble']}"))
+
+
+@options.reads_files("post_edited", "raw", "pair")
+def adapt(
+    reading: "ReadOptions",
+    model: Annotated[str, Argument(metavar="M", help=options.MODEL_HELP)],
+    data: Annotated[str, Option(help="Your post-edits or labels: a table, a split's prefix, or a folder of splits.")],
+    out: Annotated[str, Option(metavar="RUN", help="A run folder, which gets the new model in ensemble/.")],
+    count_edits: Annotated[
+        bool, Option("--count-edits", help="Add your words to the model's edit rates, in plain text.")
+    ] = False,
+    overrides: options.Overrides = None,
+    skip_invalid: options.SkipInvalid = False,
+    as_json: options.Json = False,
+) -> None:
+    """Go on from a model with your own post-edits, and show held-out scores before and after."""
+    from qe_ray.config.files import space_of
+    from qe_ray.model.builtin import model_folder
+    from qe_ray.training import adaptation
+    from qe_ray.training.folder import lease
+    from qe_ray.training.folder.records import Run
+
+    run = Run(out)
+    settings = adaptation.adapting_settings(model_folder(model), data, reading)
+    space = space_of(settings | {"count_edits": count_edits}, overrides or [])
+    lease.refuse_if_live(run.folder)
+    prepared = adaptation.prepare_adaptation(space, data, reading, run, skip_invalid)
+    with lease.hold(run.folder):
+        outcome = adaptation.adapt(prepared)
+    (print_json if as_json else _print_outcome)(outcome)

@@ -1,0 +1,95 @@
+"""predict."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from qe_ray.cli import options
+from qe_ray.cli.printing import print_marked, print_paths, resumable
+from qe_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from qe_ray.data.split import ReadOptions
+
+
+@options.reads_files("raw", "pair")
+def predict(
+    context: typer.Context,
+    reading: "ReadOptions",
+    ensemble: Annotated[str, Argument(help=options.MODEL_HELP)],
+    split: Annotated[str, Argument(metavar="SPLIT|FOLDER", help="A table, a split's prefix, a folder or a glob.")],
+    out: Annotated[str, Option(metavar="FILE|FOLDER/", help="A .parquet, .jsonl or .csv file; or a folder for parts.")],
+    show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
+    checks: Annotated[bool, Option("--checks", help="Add the exact checks' flags, and risk.")] = False,
+    cuts: options.Cuts = "mcc",
+    paragraphs: Annotated[bool, Option("--paragraphs", help="Score each row sentence by sentence.")] = False,
+    only: Annotated[str | None, Option(metavar="COLUMNS", help="Only these, such as src,mt,risk.")] = None,
+    keep_below: Annotated[float | None, Option(metavar="T", min=0, help="Only the rows with a lower risk.")] = None,
+    predictor: options.MovedPredictors = None,
+    precision: options.Precision = "auto",
+    batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
+    skip_invalid: options.SkipInvalid = False,
+    actors: options.Actors = None,
+    cpus_per_actor: options.CpusPerActor = None,
+    gpus_per_actor: options.GpusPerActor = None,
+    address: options.Address = None,
+    job_server: options.JobServer = None,
+) -> None:
+    """Tag words and gaps, and score sentences, as a Ray batch job."""
+    from qe_ray.cluster.batch.pool import Pool, Spool
+    from qe_ray.cluster.runtime import session
+    from qe_ray.data.dataset import open_splits
+    from qe_ray.data.inputs import find_inputs
+    from qe_ray.formats.columns import LABEL_FIELDS
+    from qe_ray.formats.predictions import check_destination, read_predictions
+    from qe_ray.model.builtin import model_folder
+    from qe_ray.model.store import read_manifest
+    from qe_ray.storage import Location
+
+    folder, file = model_folder(ensemble), Location.of(out)
+    manifest, in_parts = read_manifest(folder), out.endswith(("/", os.sep))
+    if show and (in_parts or only or keep_below is not None):
+        raise InputError("--show needs one file with all rows and columns")
+    splits = [] if in_parts else open_splits(split, reading, manifest.default_pair, without=file)
+    for one in splits:
+        check_destination(file, one.location)
+    if job_server:
+        from qe_ray.cluster.runtime.jobs import RayJob
+
+        job, where = RayJob(), Location.of(split)
+        if in_parts and not where.scheme:
+            raise InputError(f"{where}: with --job-server and a folder as --out, the input must be on s3://")
+        options.submit_job(context, job, [str(folder), job.attach(where)], {"out": f"{file}{'/' * in_parts}"})
+        return
+    pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
+    pool.check()
+    from qe_ray.cluster.batch.corpus_job import CorpusJob
+    from qe_ray.cluster.batch.predict_job import CHUNK_ROWS, PredictJob
+    from qe_ray.scoring.columns import OutputColumns
+    from qe_ray.scoring.scorer import PredictOptions, Scorer
+
+    asked, names = PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs), (only or "").split(",")
+    wanted = OutputColumns(asked=asked, only=tuple(filter(None, map(str.strip, names))), keep_below=keep_below)
+    model = Scorer(folder, manifest.with_moved(predictor or []), precision)
+    if in_parts:
+        corpus = CorpusJob(model, find_inputs(Location.of(split), file), reading, wanted, file)
+        if not corpus.is_done:
+            with resumable("job"), session.connect(address):
+                corpus.run(pool, skip_invalid, batch_size)
+    else:
+        with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
+            work = PredictJob(model, splits, spool, wanted)
+            for one in splits:
+                work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
+            with resumable("job"), session.connect(address):
+                work.run(file, pool)
+    if show:
+        from rich.console import Console
+
+        console = Console()
+        for row in read_predictions(file).rows:
+            print_marked(console, row)
+    else:
+        print_paths([file])

@@ -1,0 +1,180 @@
+"""run, search, select, status, stop and report."""
+
+import itertools
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from qe_ray.cli import options
+from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
+from qe_ray.config.settings import Method
+from qe_ray.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from qe_ray.data.split import ReadOptions
+
+_STOP_SECONDS = 60
+
+
+def _search_command(name: str, summary: str) -> Callable[..., None]:
+    @options.reads_files("post_edited", "raw")
+    def command(
+        context: typer.Context,
+        reading: "ReadOptions",
+        space: Annotated[str, Argument(help="A YAML search space, or a preset's name.")],
+        data: Annotated[str | None, Option(help="A folder of splits or of pairs' folders, or a table.")] = None,
+        out: Annotated[str | None, Option(help="The run folder, local or s3://. Default: runs/SPACE.")] = None,
+        overrides: options.Overrides = None,
+        skip_invalid: options.SkipInvalid = False,
+        as_json: options.Json = False,
+        address: options.Address = None,
+        job_server: options.JobServer = None,
+    ) -> None:
+        import yaml
+
+        from qe_ray.cluster.runtime.resources import check_before_start
+        from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
+        from qe_ray.model.builtin import model_folder
+        from qe_ray.storage import Location
+        from qe_ray.training.folder import lease
+        from qe_ray.training.folder.records import Run
+        from qe_ray.training.folder.resuming import space_for
+
+        run = Run(out or f"runs/{Location.of(space).name.removesuffix('.yaml')}")
+        loaded = space_for(run, space, overrides or [])
+        reading, resources = replace(reading, pair=loaded.run.only_pair), loaded.run.resources
+        if not (data := data or loaded.run.data):
+            raise InputError("--data is missing: name a folder with train and dev splits, or one table")
+        lease.refuse_if_live(run.folder)
+        if job_server:
+            from qe_ray.cluster.runtime.jobs import RayJob
+            from qe_ray.formats.columns import OPTIONAL_LABELS
+
+            # Bad files are named here, not in a log far away.
+            for split in itertools.chain(*find_dataset(data, reading, loaded.run.listed_pairs).values()):
+                deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
+            job, init = RayJob(), loaded.run.init and str(model_folder(loaded.run.init))
+            space = job.attach_text("space.yaml", yaml.safe_dump(loaded.dotted() | {"init": init}, sort_keys=False))
+            data = data if data == SAMPLE_NAME else job.attach(Location.of(data))
+            changed = {
+                "data": data,
+                "post_edited": reading.post_edited and job.attach(Location.of(reading.post_edited)),
+            }
+            options.submit_job(context, job, [space], changed | {"out": run.folder, "overrides": None})
+            return
+        check_before_start(address, resources.cpus, resources.gpus, "resources.cpus and resources.gpus")
+        from qe_ray.cluster.pipeline import execute
+        from qe_ray.training.folder.origin import origin_of
+        from qe_ray.training.preparation.checks import prepare
+
+        begins_from = loaded.run.init if not run.manifest_file.is_file() else None
+        origin = origin_of(model_folder(begins_from)) if begins_from else None
+        prepared = prepare(loaded, data, reading, run, skip_invalid, origin)
+        with resumable("run"):
+            selected = execute(prepared, address, whole_job=name == "run")
+        if selected is None:
+            status(str(run.folder), as_json)
+        else:
+            print_selection(selected, as_json)
+            print(harmless(f"Report: {run.report}"), file=sys.stderr)
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+run = _search_command("run", "Search, select, predict, submit and report in one go. Run it again to resume.")
+search = _search_command("search", "Train and score trials. Run it again to resume, or with more trials to extend.")
+
+
+def select(
+    folder: options.RunFolder,
+    size: Annotated[int | None, Option(min=1, help="Members. Default: the space's ensemble.size.")] = None,
+    method: Annotated[Method | None, Option(help="Default: the space's ensemble.method.")] = None,
+    out: Annotated[str | None, Option(metavar="ENSEMBLE", help="Default: RUN/ensemble.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Store a run's best trials as one ensemble."""
+    from qe_ray.storage import Location
+    from qe_ray.training.folder.records import Run
+
+    run = Run(folder)
+    default, target = run.space.run.ensemble, Location.of(out or run.ensemble)
+    from qe_ray.model import store
+    from qe_ray.reports.report import record_selection
+    from qe_ray.training.selection import select as selection
+
+    settings = replace(default, size=size or default.size, method=method or default.method)
+    selected = selection.select(run, selection.trials_to_try(run, settings), settings, target)
+    if target == run.ensemble:
+        record_selection(run, selected)
+    store.warn_of_training_words(target)
+    print_selection(selected.summary, as_json)
+
+
+def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
+    """Show a run's trials, live or finished."""
+    from qe_ray.training.folder.lease import live_driver
+    from qe_ray.training.folder.records import Run
+
+    run = Run(folder)
+    live = live_driver(run.folder) is not None
+    starting = live and not run.manifest_file.is_file()
+    left, records = (None, []) if starting else (run.trials_left(), run.records())
+    if as_json:
+        trials = [vars(record) | {"score": record.score, "epochs": len(record.epochs)} for record in records]
+        print_json({"live": live, "trials_left": left, "trials": trials})
+        return
+    rows = (
+        [
+            r.id,
+            "stopped early" if r.stopped_early else r.state,
+            len(r.epochs),
+            r.score,
+            r.computed_on,
+            r.error or r.drawn,
+        ]
+        for r in records
+    )
+    print_table([["trial", "state", "epochs", "score", "computed on", "settings drawn"], *rows])
+    if live:
+        print("The run is starting." if starting else f"The run is live, with {left} trials to finish.")
+    else:
+        print(
+            f"No driver is running; the same command resumes the {left} trials left."
+            if left
+            else "The search is complete."
+        )
+
+
+def stop(folder: options.RunFolder) -> None:
+    """End a live run, from any machine that reaches its folder, so that it can resume."""
+    from qe_ray.training.folder import lease
+    from qe_ray.training.folder.records import Run
+
+    run = Run(folder)
+    if lease.live_driver(run.folder) is None:
+        print(f"No driver is running this run; it has {run.trials_left()} trials left.")
+        return
+    lease.request_stop(run.folder)
+    deadline = time.monotonic() + _STOP_SECONDS
+    while lease.live_driver(run.folder):
+        if time.monotonic() > deadline:
+            raise RunError(f"{run.folder}: its driver was asked to stop, but is still there after {_STOP_SECONDS} s")
+        time.sleep(0.3)
+    print("Stopped. The command that started the run resumes it.")
+
+
+def report(folder: options.RunFolder) -> None:
+    """Write one self-contained HTML page about a run."""
+    from qe_ray.reports.report import write_report
+    from qe_ray.training.folder.records import Run
+
+    run = Run(folder)
+    write_report(run)
+    print_paths([run.report])

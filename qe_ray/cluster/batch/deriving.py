@@ -1,0 +1,63 @@
+"""Translating and aligning on Ray: for a run that lacks pseudo-PEs or source tags, and for `pseudo-pe`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.backbones.sources import pin
+from qe_ray.cluster.batch.pool import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.runtime import preflight, session
+from qe_ray.cluster.runtime.progress import StatusLine
+from qe_ray.data.labelling import split_like
+from qe_ray.data.split import Split
+from qe_ray.errors import InputError
+from qe_ray.features.limits import Limits
+from qe_ray.features.post_edits import as_pseudo_pe
+from qe_ray.formats.cells import PAIR_FIELDS
+from qe_ray.formats.columns import LABEL_FIELDS
+from qe_ray.storage import Location
+from qe_ray.text.words import Casing
+from qe_ray.training.preparation.derived import CHUNK_ROWS, ModelStep, Translation, results
+
+
+class RayWorkers:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def precision(self) -> str:
+        with self._pool.capacity() as capacity:
+            capacity.wait(1)
+            return preflight.ask_a_gpu()[1] if capacity.gpus else "fp32"
+
+    def map(self, job: ModelStep, work: Iterable[tuple[list[Any], Location]]) -> Iterator[tuple[list[Any], Location]]:
+        def start() -> Work:
+            each = job.start()
+            return lambda chunks: split_like(each([item for chunk in chunks for item in chunk]), chunks)
+
+        line, done, total = StatusLine(), 0, 0
+        with Spool(CHUNK_ROWS) as spool:
+            for chunk, file in work:
+                spool.add(chunk, file)
+                total += len(chunk)
+            needs = preflight.Needs([], [job.models.sources[job.name].name])
+            for found, file in map_chunks(start, spool, self._pool, needs):
+                yield found, file
+                line.count(job.verb, done := done + len(found), total, job.unit)
+
+
+def write_pseudo_pes(split: Split, name: str, out: Location, pool: Pool, exact: bool) -> None:
+    segments = list(split.segments(without=[*LABEL_FIELDS, *PAIR_FIELDS, *split.pseudo_pe_fields]))
+    models = PinnedModels({name: pin(name)}, split.options.pair)
+    limits = Limits(models, [], name)
+    for segment in segments:
+        if problem := limits.problem(segment):
+            raise InputError(f"{split.where(segment.line, 'src')}: {problem}; split it into sentences")
+    parts, workers = out.parent / f".{out.name}.parts", RayWorkers(pool)
+    with session.connect(pool.address):
+        job = Translation(models, name, workers.precision(), exact)
+        texts = results(job, lambda: ((segment.pair, segment.src_tokens) for segment in segments), parts, workers)
+    casing = Casing(segment.mt_tokens for segment in segments)
+    out.write_bytes(
+        "".join(" ".join(casing.apply(words)) + "\n" for words in map(as_pseudo_pe, texts, segments)).encode()
+    )
+    parts.delete()

@@ -1,0 +1,199 @@
+"""A Ray Data job over chunks of sentences: an actor pool works on them, and the results come back in order."""
+
+import itertools
+import logging
+import pickle
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from qe_ray.cluster.runtime import preflight
+from qe_ray.cluster.runtime.resources import MOST_PENDING, Capacity, check_before_start, slots
+from qe_ray.errors import InputError, RunError
+from qe_ray.scratch import Scratch
+
+# How often in a row the actors may be lost without a result, before the work counts as the cause.
+_RESTARTS = 3
+# A GPU needs about this many sentences at once to be busy, so its actor takes several chunks together.
+GPU_ROWS = 2048
+# Starting a node and loading a model pays only if the actor then gets this many turns.
+_TURNS_WORTH_A_NODE = 4
+# From several chunks to a result for each.
+Work = Callable[[list[Any]], list[Any]]
+log = logging.getLogger(__name__)
+
+
+class _LostError(RunError):
+    """An actor or its node has died."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """None leaves the choice to the machine or cluster."""
+
+    address: str | None = None
+    actors: int | None = None
+    cpus: int | None = None
+    gpus: float | None = None
+
+    def check(self, asker: str = "--actors, --cpus-per-actor and --gpus-per-actor") -> None:
+        if self.gpus and self.gpus > 1:
+            raise InputError(f"--gpus-per-actor {self.gpus:g}: an actor uses one GPU at most; ask for more --actors")
+        actors = self.actors or 1
+        check_before_start(self.address, actors * (self.cpus or 1), self.gpus and actors * self.gpus, asker)
+
+    def capacity(self) -> Capacity:
+        return Capacity(self.cpus or 1, self.gpus, local=not self.address)
+
+    def size(self, turns: int, present: int) -> int:
+        """On a cluster it may be more than fit at present: actors that wait are what an autoscaler sees as demand."""
+        worthwhile = min(turns // _TURNS_WORTH_A_NODE, MOST_PENDING) if self.address else 0
+        return min(turns, self.actors or max(present, worthwhile))
+
+
+class Spool:
+    """Checked input on the driver's disk, so that memory does not grow with it and workers need no data files."""
+
+    def __init__(self, chunk_rows: int, fixed: bool = False) -> None:
+        """Unless the size is `fixed`, a GPU takes several chunks at a time."""
+        self.chunk_rows, self.chunks_for_a_gpu = chunk_rows, 1 if fixed else GPU_ROWS // chunk_rows
+        self._folder = Scratch()
+        self._chunks = 0
+
+    def __enter__(self) -> "Spool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._folder.cleanup()
+
+    def __len__(self) -> int:
+        return self._chunks
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._folder.name)
+
+    def add(self, for_worker: Any, for_driver: Any) -> None:
+        (self.folder / f"{self._chunks}.worker").write_bytes(pickle.dumps(for_worker))
+        (self.folder / f"{self._chunks}.driver").write_bytes(pickle.dumps(for_driver))
+        self._chunks += 1
+
+    def kept(self, chunk: int) -> Any:
+        return pickle.loads((self.folder / f"{chunk}.driver").read_bytes())
+
+
+class _SpoolReader:
+    """On the driver's node. As tasks, each read would start a process there if that node has no CPUs to offer."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, chunks: range) -> list[bytes]:
+        return [(self._folder / f"{chunk}.worker").read_bytes() for chunk in chunks]
+
+
+class _Actor:
+    """Fetches its chunks from the driver's node only when it is ready for them."""
+
+    def __init__(self, start: Callable[[], Work], needs: preflight.Needs, threads: int, reader: Any) -> None:
+        import ray
+        import torch
+
+        torch.set_num_threads(threads)
+        self._fetch = lambda chunks: list(map(pickle.loads, ray.get(reader.read.remote(chunks))))
+        self._start, self._needs = start, needs
+        self._work: Work | None = None
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        chunks = range(batch["first"][0].as_py(), batch["end"][0].as_py())
+        try:
+            if self._work is None:
+                self._needs.check_here()
+                self._work = self._start()
+            results = self._work(self._fetch(chunks))
+        except InputError as error:
+            results = [error] * len(chunks)
+        return pa.table({"chunk": chunks, "result": pa.array(map(pickle.dumps, results), pa.large_binary())})
+
+
+def _results(
+    start: Callable[[], Work], spool: Spool, first: int, pool: Pool, capacity: Capacity, needs: preflight.Needs
+) -> Generator[tuple[int, Any], None, None]:
+    """The number and result of each chunk from `first` on."""
+    import ray
+    import ray.data
+
+    present = max(1, slots(capacity.cpus, capacity.gpus))
+    # Yet no actor that is there should go without work.
+    together = max(1, min(spool.chunks_for_a_gpu, (len(spool) - first) // present)) if capacity.gpus else 1
+    turns = [{"first": at, "end": min(len(spool), at + together)} for at in range(first, len(spool), together)]
+    actors = pool.size(len(turns), present)
+    if pool.actors and actors > present:
+        log.warning(f"{present} of the {actors} actors fit on the cluster now; the others start as nodes join")
+    # On one machine, actors share out the CPUs that would otherwise idle.
+    cpus = pool.cpus or (1 if pool.address else int(ray.cluster_resources()["CPU"]) // actors)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_options.preserve_order = True
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # The limit on restarts has no other spelling in the Ray that we pin.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+    reader = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_this_node())(_SpoolReader).remote(spool.folder)
+    results = ray.data.from_items(turns, override_num_blocks=len(turns)).map_batches(
+        _Actor,
+        fn_constructor_args=(start, needs, cpus, reader),
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(
+            size=actors, max_tasks_in_flight_per_actor=1 if len(turns) < 8 * actors else 2
+        ),
+        num_cpus=cpus,
+        num_gpus=capacity.gpus,
+        # Ray would hold a lost actor's chunks until it had a new node for it, which may be never.
+        max_restarts=0,
+    )
+    try:
+        for batch in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+            yield from ((row["chunk"], pickle.loads(row["result"])) for row in batch.to_pylist())
+    except ray.exceptions.RayError as error:
+        kind = RunError if isinstance(error, ray.exceptions.RayTaskError) else _LostError
+        raise kind(f"the batch job failed: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        ray.kill(reader)
+
+
+def _in_order(results: Iterator[tuple[int, Any]], first: int, end: int) -> Iterator[Any]:
+    for due, (chunk, result) in itertools.zip_longest(range(first, end), results, fillvalue=(None, None)):
+        if chunk != due:
+            raise RunError(f"Ray did not deliver chunk {due} when it was due")
+        if isinstance(result, InputError):
+            raise result
+        yield result
+
+
+def map_chunks(
+    start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs, first: int = 0
+) -> Iterator[tuple[Any, Any]]:
+    """Each chunk's result from `first` on, with what the spool kept for the driver. `start` runs once an actor."""
+    delivered, losses = first, 0
+    with pool.capacity() as capacity:
+        while delivered < len(spool):
+            capacity.wait(pool.size((len(spool) - delivered) // spool.chunks_for_a_gpu + 1, 1))
+            if pool.address:
+                preflight.check_nodes(needs, capacity.cpus, capacity.gpus)
+            try:
+                with closing(_results(start, spool, delivered, pool, capacity, needs)) as results:
+                    for result in _in_order(results, delivered, len(spool)):
+                        yield result, spool.kept(delivered)
+                        delivered, losses = delivered + 1, 0
+                        if capacity.gpus_have_joined():
+                            break
+            except _LostError:
+                if (losses := losses + 1) > _RESTARTS:
+                    raise
+                log.warning("An actor or its node was lost; the job goes on with new actors")

@@ -1,0 +1,71 @@
+"""The first step of a corpus job: one pass over a file splits it into shards that any node can take."""
+
+import json
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from qe_ray.data.labelling import chunks
+from qe_ray.data.split import ReadOptions, Split
+from qe_ray.formats.carried import CarriedColumns
+from qe_ray.formats.columns import LABEL_FIELDS
+from qe_ray.scoring.columns import OutputColumns
+from qe_ray.storage import Location
+
+LINE, CELLS = "\0line", "\0cells"
+
+
+class _Warnings(logging.Handler):
+    """A worker's log reaches nobody."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """Of the input with this `number`."""
+
+    number: int
+    location: Location
+    options: ReadOptions
+    work: Location
+
+    @property
+    def record(self) -> Location:
+        """Written last, so its presence says that all shards are there."""
+        return self.work / f"{self.number:05d}.json"
+
+    def name(self, shard: int) -> str:
+        return f"part-{self.number:05d}-{shard:06d}.parquet"
+
+    def _shard(self, wanted: OutputColumns, shard_rows: int) -> dict[str, Any]:
+        split = Split(self.location, self.options)
+        names, declared = [name for name in split.other_columns if name != "lp"], split.table and split.table.schema
+        whole, sizes = CarriedColumns(wanted.carried(names), declared or None), []
+        for shard, chunk in enumerate(chunks(split.cells(without=LABEL_FIELDS), shard_rows)):
+            lines, cells, rows = zip(*chunk, strict=True)
+            own = CarriedColumns(wanted.carried(names), declared or None)
+            for carried in (own, whole):
+                carried.observe(rows)
+            table = pa.table({LINE: lines, CELLS: [json.dumps(row, default=str) for row in cells]})
+            with (self.work / self.name(shard)).writing() as stream:
+                pq.write_table(own.append_to(table, rows), stream)
+            sizes.append(len(chunk))
+        place = split.table.place if split.table else "line"
+        return {"sizes": sizes, "raw": split.is_raw, "place": place, "columns": names, "types": whole.as_text()}
+
+    def run(self, wanted: OutputColumns, shard_rows: int) -> None:
+        log, warnings = logging.getLogger("qe_ray"), _Warnings()
+        log.addHandler(warnings)
+        try:
+            self.record.write_json(self._shard(wanted, shard_rows) | {"warnings": warnings.messages})
+        finally:
+            log.removeHandler(warnings)

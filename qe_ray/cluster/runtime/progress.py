@@ -1,0 +1,48 @@
+"""Progress on standard error: one line that rewrites itself in a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Sequence
+
+from qe_ray.training.folder.records import TrialRecord
+
+_LOG_SECONDS = 10
+
+
+class StatusLine:
+    def __init__(self) -> None:
+        self._started, self._shown, self._text = time.monotonic(), -float("inf"), ""
+
+    def show(self, text: str, last: bool = False) -> None:
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{text}", end="\n" if last else "", file=sys.stderr, flush=True)
+        elif text != self._text and (last or time.monotonic() - self._shown >= _LOG_SECONDS):
+            print(text, file=sys.stderr, flush=True)
+            self._shown, self._text = time.monotonic(), text
+
+    def count(self, verb: str, done: int, total: int, unit: str = "sentences") -> None:
+        left = (time.monotonic() - self._started) * (total - done) / done
+        self.show(f"{verb} {done:,} of {total:,} {unit}" + f", {time_left(left)}" * (done < total), done == total)
+
+
+def time_left(seconds: float) -> str:
+    return f"about {max(1, seconds):.0f} s left" if seconds < 100 else f"about {seconds / 60:.0f} min left"
+
+
+def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slots: int) -> str:
+    ended = [record for record in records if record.state != "running"]
+    stopped, failed = sum(r.stopped_early for r in ended), sum(r.state == "failed" for r in ended)
+    text = f"Trials: {len(ended)} of {trials} done ({stopped} stopped early, {failed} failed)"
+    text += f", {len(records) - len(ended)} running"
+    text += next((f" ({r.activity})" for r in records if r.state == "running" and r.activity), "")
+    if scores := [record.score for record in records if record.score is not None]:
+        text += f"; best {max(scores):.4f}"
+        # Each worker's first epoch also builds the trunk, which takes many times as long.
+        seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)[: -min(slots, trials)]
+        if seconds and len(ended) < trials:
+            saving = sum(record.saving_seconds for record in records) / sum(len(record.epochs) for record in records)
+            each = seconds[len(seconds) // 2] + saving
+            typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs
+            to_come = typical * (trials - len(ended)) - sum(len(r.epochs) for r in records if r.state == "running")
+            text += f"; {time_left(max(1, to_come) * each / min(slots, trials - len(ended)))}"
+    return text

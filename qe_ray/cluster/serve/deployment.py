@@ -1,0 +1,103 @@
+"""The HTTP service on Ray Serve: replicas that each join waiting requests into one batch."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import serve
+from ray.serve._private import replica as serve_replica
+
+from qe_ray.cluster.batch.pool import Pool
+from qe_ray.cluster.runtime import preflight
+from qe_ray.data.labelling import split_like
+from qe_ray.data.segment import Segment
+from qe_ray.errors import InputError, RunError
+from qe_ray.formats.results import Prediction
+from qe_ray.model.store import MANIFEST, Manifest
+from qe_ray.review.service import REVIEW_OPTIONS, application
+from qe_ray.scoring.rows import checked_segments
+from qe_ray.scoring.scorer import Scorer
+from qe_ray.storage import Location
+
+_BATCH_REQUESTS, _BATCH_WAIT_SECONDS, _MOST_WAITING = 32, 0.005, 1000
+_WARM_UP = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    folder: Location
+    manifest: Manifest
+    precision: str
+    pair: str | None
+    token: str | None
+
+
+def _keep_grpc_on_loopback() -> None:
+    """Each replica opens a port on every interface for other deployments, of which we have none. It has no setting."""
+    bind = serve_replica.add_port_to_grpc_server
+    serve_replica.add_port_to_grpc_server = lambda server, _: bind(server, "127.0.0.1:0")
+
+
+class _Replica:
+    def __init__(self, service: Service, threads: int) -> None:
+        import torch
+
+        _keep_grpc_on_loopback()
+        preflight.require_held_gpu()
+        torch.set_num_threads(threads)
+        self._service, self._ensemble = service, Scorer(service.folder, service.manifest, service.precision)
+        # So that no client waits for the weights to load.
+        row = _WARM_UP | ({"ppe": _WARM_UP["mt"]} if not service.manifest.pseudo_pe_model else {})
+        self._ensemble.predict(
+            checked_segments(self._ensemble, [row], REVIEW_OPTIONS, None, True, True), REVIEW_OPTIONS
+        )
+
+    @serve.batch(max_batch_size=_BATCH_REQUESTS, batch_wait_timeout_s=_BATCH_WAIT_SECONDS)
+    async def _predict(self, requests: list[list[Segment]]) -> list[list[Prediction]]:
+        found, _ = await asyncio.to_thread(
+            self._ensemble.predict, [row for rows in requests for row in rows], REVIEW_OPTIONS
+        )
+        return split_like(found, requests)
+
+    def __serve_build_asgi_app__(self) -> Any:
+        return application(self._ensemble, self._predict, self._service.pair, self._service.token)
+
+
+def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], None]) -> None:
+    """Until Ctrl-C or SIGTERM."""
+    if any(actor["namespace"] == "serve" for actor in ray.util.list_named_actors(all_namespaces=True)):
+        raise InputError("Ray Serve already runs on this cluster, with a host and port that we cannot choose")
+    replicas = pool.actors or 1
+    with pool.capacity() as capacity:
+        capacity.wait(replicas)
+    cpus = pool.cpus or (1 if pool.address else max(1, int(ray.cluster_resources()["CPU"]) // replicas))
+    if pool.address:
+        needs = preflight.Needs([service.folder / MANIFEST], [model.name for model in service.manifest.models.values()])
+        preflight.check_nodes(needs, cpus, capacity.gpus)
+    logs = {"log_level": "ERROR", "enable_access_log": False}
+    deployment = serve.deployment(
+        serve.ingress()(_Replica),
+        num_replicas=replicas,
+        max_ongoing_requests=2 * _BATCH_REQUESTS,
+        max_queued_requests=_MOST_WAITING,
+        ray_actor_options={"num_cpus": cpus, "num_gpus": capacity.gpus},
+        logging_config=logs,
+    )
+    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
+    try:
+        serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port}, logging_config=logs)
+        serve.run(deployment.bind(service, cpus), name="qe-ray")
+        stopped = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopped.set())
+        ready()
+        stopped.wait()
+    except (RuntimeError, ray.exceptions.RayError) as error:
+        raise RunError(f"the service did not start: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        serve.shutdown()

@@ -1,1 +1,0 @@
-"""Choosing members, the stored ensemble, and predicting with it."""

@@ -1,1 +1,0 @@
-"""All that is trained: adapters, heads, the loss, and one trial."""

@@ -1,0 +1,1 @@
+"""Frozen features, computed once and kept on disk for every trial."""

@@ -1,0 +1,1 @@
+"""What the heads are told about each word besides the backbone's states."""

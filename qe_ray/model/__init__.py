@@ -1,0 +1,1 @@
+"""All that is learnt: adapters, heads and losses; calibration; the stored ensemble."""

@@ -1,0 +1,148 @@
+"""The stored ensemble: a folder of JSON and safetensors that needs nothing from its run."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from qe_ray.backbones.sources import ModelSource, pin
+from qe_ray.config.settings import SettingError, TrialSettings, build, columns_read
+from qe_ray.errors import InputError
+from qe_ray.model.calibration import Decisions
+from qe_ray.storage import Location
+
+FORMAT_VERSION = 2
+MANIFEST = "ensemble.json"
+_OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+_COUNTING = ("evidence.edit_rates", "evidence.lexicon")
+Weights = dict[str, list[float]]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    trial: int
+    file: str
+    settings: dict[str, Any]
+    dev: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Decisions):
+    # The pair of a model for one, which serves the rows that name none; and all the pairs that it was trained on.
+    pair: str | None
+    pairs: list[str]
+    members: list[Member]
+    models: dict[str, ModelSource]
+    # Per task, each member's share.
+    weights: Weights
+    edit_rates_file: str | None
+    pseudo_pe_model: str | None
+    # Mean and standard deviation of the edit rate between dev's MT and pseudo-PE.
+    pseudo_pe_distance: list[float] | None
+    parameters: int
+    bytes: int
+    dev: dict[str, Any]
+    # Of a model meant for any pair of these, not only for those that it was trained on.
+    languages: list[str] | None = None
+    # The translation model that was adapted to the training post-edits, and its weights for each fold.
+    adapted_model: str | None = None
+    translator_files: list[str] = field(default_factory=list)
+
+    @property
+    def settings(self) -> list[TrialSettings]:
+        return [build(TrialSettings, member.settings) for member in self.members]
+
+    @property
+    def reads_post_edit(self) -> bool:
+        return any(settings.reads_post_edit for settings in self.settings)
+
+    @property
+    def evidence_columns(self) -> tuple[str, ...]:
+        return columns_read(self.settings)
+
+    @property
+    def default_pair(self) -> str | None:
+        return self.pair or (self.pairs[0] if len(self.pairs) == 1 else None)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What its predictions must carry with them for a submission."""
+        sizes = {"model_bytes": self.bytes, "parameters": self.parameters, "members": len(self.members)}
+        return {"pair": self.default_pair, "tasks": list(self.weights)} | sizes
+
+    def with_moved(self, paths: Sequence[str]) -> "Manifest":
+        """Each path takes the place of the model that has its fingerprint."""
+        models = dict(self.models)
+        for moved in map(pin, paths):
+            names = [name for name, source in models.items() if source.fingerprint == moved.fingerprint]
+            if not names:
+                trained_on = " or ".join(self.models)
+                raise InputError(f"{moved.name}: this predictor's weights differ from those trained on ({trained_on})")
+            models |= dict.fromkeys(names, moved)
+        return replace(self, models=models)
+
+    def with_translator(self) -> "Manifest":
+        """For input without pseudo-PEs. A model that the run never had to call is pinned only now."""
+        if not self.pseudo_pe_model or self.pseudo_pe_model in self.models:
+            return self
+        return replace(self, models=self.models | {self.pseudo_pe_model: pin(self.pseudo_pe_model)})
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def add_file(folder: Location, source: Location, stem: str) -> tuple[str, int]:
+    """Its name and size. Names hold a digest of the content, so a new ensemble overwrites nothing of an earlier one."""
+    content = source.read_bytes()
+    name = f"{stem}-{_digest(content)}{source.suffix}"
+    (folder / name).write_bytes(content)
+    return name, len(content)
+
+
+def checked_file(folder: Location, name: str) -> Location:
+    if not _OWN_FILE.fullmatch(name) or f"-{_digest((folder / name).read_bytes())}." not in name:
+        raise InputError(f"{folder / name}: this file is truncated or damaged; copy the ensemble again")
+    return folder / name
+
+
+def commit(folder: Location, manifest: Manifest) -> None:
+    """Writing the manifest is the one step that turns the earlier ensemble into the new one."""
+    (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | asdict(manifest))
+    used = {member.file for member in manifest.members} | {manifest.edit_rates_file, *manifest.translator_files}
+    for name in filter(_OWN_FILE.fullmatch, set(folder.names()) - used):
+        (folder / name).delete()
+
+
+def read_manifest(folder: Location) -> Manifest:
+    file = folder / MANIFEST
+    if not file.is_file():
+        hint = f"; did you mean {folder / 'ensemble'}?" if (folder / "ensemble" / MANIFEST).is_file() else ""
+        raise InputError(f"{folder}: not an ensemble (it has no {MANIFEST}){hint}")
+    content = file.read_versioned(FORMAT_VERSION)
+    try:
+        if content.pop("format_version") == 1:
+            content = {key: value for key, value in content.items() if key != "text"} | {"pairs": [content["pair"]]}
+        content["members"] = [Member(**member) for member in content["members"]]
+        content["models"] = {name: ModelSource(**source) for name, source in content["models"].items()}
+        manifest = Manifest(**content)
+        if not manifest.settings:
+            raise InputError(f"{file}: lists no members")
+    except (KeyError, TypeError, SettingError) as error:
+        raise InputError(f"{file}: damaged, or written by a newer qe-ray ({error})") from error
+    return manifest
+
+
+def warn_of_training_words(folder: Location, inherited: bool = False) -> None:
+    if (manifest := read_manifest(folder)).translator_files and not inherited:
+        log.warning(
+            f"{folder}: its adapted translators learnt from the training post-edits, and can repeat parts of them"
+        )
+    if name := manifest.edit_rates_file:
+        keys = [key for key in _COUNTING if any(member.settings.get(key) for member in manifest.members)]
+        advice = f"To share one without them, set {' and '.join(f'{key}=false' for key in keys)}"
+        advice = "None come from your data" if inherited else advice
+        log.warning(f"{folder / name} holds training words and word pairs in plain text, names included. {advice}")

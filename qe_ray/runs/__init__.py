@@ -1,1 +1,0 @@
-"""The run folder: its manifest, corpus, trial records and lease, and all that prepares or resumes one."""

@@ -1,0 +1,61 @@
+"""Which columns and rows a batch job writes, and so which tasks it must run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from qe_ray.errors import InputError
+from qe_ray.formats.predictions import as_table, schema_for
+from qe_ray.formats.results import Prediction
+from qe_ray.model.store import Manifest
+from qe_ray.scoring.risk import risk_tasks
+from qe_ray.scoring.scorer import PredictOptions
+from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+
+_COLUMNS = {name: task.columns for name, task in SENTENCE_TASKS.items()} | {
+    name: (f"{task.prefix}_tags", f"{task.prefix}_probs") for name, task in TAG_TASKS.items()
+}
+_ALSO = {"spans": "words", "omissions": "gaps"}
+# Without these a row could be neither found again nor explained.
+_ALWAYS = ("id", "error")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputColumns:
+    asked: PredictOptions = field(default_factory=PredictOptions)
+    only: tuple[str, ...] = ()
+    keep_below: float | None = None
+
+    def checked(self, manifest: Manifest, carried: Sequence[str] | None) -> "OutputColumns":
+        """With no more tasks asked for than its columns need. No `carried` means that they are not known yet."""
+        own = schema_for(manifest.weights, with_pair=True, checks=True).names
+        known = [*own, *(title for name in carried or () for title in (name, f"input_{name}"))]
+        for name in (name for name in self.only if carried is not None and name not in known):
+            raise InputError(f"--only {name}: no such column; there are {', '.join(known)}")
+        if "flags" in self.only and not self.asked.checks:
+            raise InputError("--only flags needs --checks")
+        risky = self.keep_below is not None or "risk" in self.only or self.asked.paragraphs
+        if risky and not risk_tasks(manifest.weights):
+            raise InputError("this model predicts neither HTER, word tags nor critical errors, so it has no risk")
+        if not self.only:
+            return self
+        tasks = {task for task, columns in _COLUMNS.items() if set(columns) & set(self.only)}
+        tasks |= {_ALSO[name] for name in self.only if name in _ALSO} | set(risk_tasks(manifest.weights) * risky)
+        # A job that wants no score at all still runs one task.
+        tasks = tasks & manifest.weights.keys() or {next(iter(manifest.weights))}
+        return replace(self, asked=replace(self.asked, tasks=tuple(task for task in manifest.weights if task in tasks)))
+
+    def schema(self, manifest: Manifest, with_pair: bool) -> pa.Schema:
+        if not self.only:
+            return schema_for(manifest.weights, with_pair, self.asked.checks)
+        return pa.schema(own for own in schema_for(manifest.weights, True, True) if own.name in (*self.only, *_ALWAYS))
+
+    def carried(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if not self.only or name in self.only or f"input_{name}" in self.only]
+
+    def table(self, predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> tuple[pa.Table, list[int]]:
+        """The rows to write, and their places among the predictions."""
+        table, cut = as_table(predictions, first_id, schema), self.keep_below
+        kept = [at for at, row in enumerate(predictions) if cut is None or (row.risk is not None and row.risk < cut)]
+        return table if cut is None else table.take(pa.array(kept, pa.int64())), kept

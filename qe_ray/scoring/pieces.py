@@ -1,0 +1,130 @@
+"""A segment as the pieces that a model reads, and their predictions put back on the user's own text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qe_ray.data.prose import Prose, with_words
+from qe_ray.data.segment import Segment
+from qe_ray.formats.cells import tag_names
+from qe_ray.formats.results import Prediction
+from qe_ray.model.calibration import Decisions
+from qe_ray.scoring.answers import find_omissions, find_spans, unscored
+from qe_ray.scoring.pairing import Group, Lattice
+from qe_ray.scoring.risk import FLAGGED
+from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+from qe_ray.text.languages import languages_of
+from qe_ray.text.sentences import sentence_ranges
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Words of each side's prose. A sentence without a partner has no prediction."""
+
+    src: range
+    mt: range
+    prediction: Prediction | None
+
+
+def _joined(sentences: Sequence[range], picked: range) -> range:
+    starts = [*(sentence.start for sentence in sentences), sentences[-1].stop]
+    return range(starts[picked.start], starts[picked.stop])
+
+
+class Pieces:
+    """`fits` says whether the model can take a piece."""
+
+    def __init__(self, segment: Segment, paragraphs: bool, fits: Callable[[Segment], bool]) -> None:
+        self._segment = segment
+        self._src = Prose.of(segment.src, segment.src_tokens, segment.raw)
+        self._mt = Prose.of(segment.mt, segment.mt_tokens, segment.raw)
+        self._sentences = [range(len(self._src.words))], [range(len(self._mt.words))]
+        self._lattice, self._groups = None, [Group((0, 0), (1, 1))]
+        # A pseudo-PE that came with the row cannot be split along with it.
+        if paragraphs and self._src.words and self._mt.words and not segment.pseudo_pes:
+            source, target = languages_of(segment.pair)
+            self._sentences = (
+                sentence_ranges(segment.src, self._src.starts, source),
+                sentence_ranges(segment.mt, self._mt.starts, target),
+            )
+        if max(map(len, self._sentences)) > 1:
+            from qe_ray.text.checks.shape import size
+
+            sides = zip((self._src, self._mt), self._sentences, strict=True)
+            self._lattice = Lattice(*([size("".join(p.words[r.start : r.stop])) for r in own] for p, own in sides))
+            # Single sentences stay even if too long, so that they are refused and not taken for omissions.
+            listed = self._lattice.shortlist()
+            self._groups = [g for g in listed if len(g.src) == len(g.mt) == 1 or fits(self._as_segment(g))]
+
+    def _words(self, group: Group) -> tuple[range, range]:
+        return _joined(self._sentences[0], group.src), _joined(self._sentences[1], group.mt)
+
+    def _as_segment(self, group: Group) -> Segment:
+        src, mt = self._words(group)
+        words = self._src.words[src.start : src.stop], self._mt.words[mt.start : mt.stop]
+        unchanged = words == (self._segment.src_tokens, self._segment.mt_tokens)
+        return self._segment if unchanged else with_words(self._segment, *words)
+
+    @property
+    def to_read(self) -> list[Segment]:
+        only_tags = self._segment.mt_tokens and not (self._src.words or self._mt.words)
+        return [] if only_tags else list(map(self._as_segment, self._groups))
+
+    def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Iterable[str]) -> Prediction:
+        """From a prediction for each of `to_read`."""
+        if not self._lattice and found and self._as_segment(self._groups[0]) is self._segment:
+            return found[0]
+        judged = dict(zip(self._groups, found, strict=False))
+        path = self._lattice.best(self._groups, lambda group: _wrongness(judged[group])) if self._lattice else judged
+        pieces, columns = [_Piece(*self._words(g), judged.get(g)) for g in path], unscored(self._segment)
+        for task in tasks:
+            columns |= self._tags(task, pieces) if task in TAG_TASKS else _scores(task, pieces, decisions)
+        risks = [piece.prediction.risk if piece.prediction else FLAGGED for piece in pieces]
+        return Prediction(
+            **columns, risk=max((risk for risk in risks if risk is not None), default=None if risks else 0.0)
+        )
+
+    def _places(self, task: str, piece: _Piece) -> list[int]:
+        if task == "source":
+            return self._src.tokens[piece.src.start : piece.src.stop]
+        places = self._mt.tokens[piece.mt.start : piece.mt.stop]
+        return places if task == "words" else [*places, self._mt.tokens[piece.mt.stop - 1] + 1 if piece.mt.stop else 0]
+
+    def _tags(self, task: str, pieces: Sequence[_Piece]) -> dict[str, Any]:
+        segment, prefix = self._segment, TAG_TASKS[task].prefix
+        count = len(segment.src_tokens) if task == "source" else len(segment.mt_tokens) + (task == "gaps")
+        probabilities, bad = np.zeros(count), np.zeros(count, bool)
+        for piece in pieces:
+            places = self._places(task, piece)
+            if piece.prediction:
+                bad[places] |= np.array(getattr(piece.prediction, f"{prefix}_tags"), str) == "BAD"
+                probabilities[places] = np.maximum(probabilities[places], getattr(piece.prediction, f"{prefix}_probs"))
+            elif task != "gaps" or not piece.mt:
+                bad[places], probabilities[places] = True, FLAGGED
+        columns: dict[str, Any] = {f"{prefix}_tags": tag_names(bad.tolist()), f"{prefix}_probs": probabilities.tolist()}
+        if task == "words":
+            columns["spans"] = find_spans(segment.mt, segment.mt_tokens, bad.tolist(), probabilities.tolist())
+        elif task == "gaps":
+            columns["omissions"] = find_omissions(segment.mt, segment.mt_tokens, bad.tolist())
+        return columns
+
+
+def _wrongness(prediction: Prediction) -> float:
+    return next((value for value in (prediction.hter, prediction.risk) if value is not None), 0.0)
+
+
+def _scores(name: str, pieces: Sequence[_Piece], decisions: Decisions) -> dict[str, float]:
+    """A mean weighted by words; but one critical error is enough."""
+    task = SENTENCE_TASKS[name]
+    alone = FLAGGED if task.kind == "class" else decisions.worst.get(name, float(not task.higher_is_better))
+    each = [
+        [getattr(p.prediction, column) for column in task.columns] if p.prediction else [alone, 0.0] for p in pieces
+    ]
+    if not each:
+        return dict.fromkeys(task.columns, 0.0)
+    weights = [max(1, len(piece.src), len(piece.mt)) for piece in pieces]
+    return dict(
+        zip(task.columns, max(each) if task.kind == "class" else np.average(each, 0, weights).tolist(), strict=True)
+    )

@@ -1,0 +1,1 @@
+"""From labelled data to a stored ensemble. None of it imports Ray."""

@@ -1,0 +1,1 @@
+"""The run folder: its manifest, trial records and lease."""

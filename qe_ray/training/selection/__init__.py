@@ -1,0 +1,1 @@
+"""Choosing an ensemble's members and their weights."""

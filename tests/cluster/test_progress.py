@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+from support.runs import begin
+
+from qe_ray.cluster.runtime.progress import StatusLine, search_status
+from qe_ray.training import recorded as training
+from qe_ray.training.folder.records import Run, TrialRecord
+
+
+def running(*seconds):
+    return TrialRecord(id=0, drawn={}, epochs=[{"score": 0.5, "seconds": each} for each in seconds])
+
+
+def test_time_left_leaves_out_the_epochs_that_built_the_trunk():
+    assert search_status([running(600), running(600)], trials=4, epochs=3, slots=2).endswith("2 running; best 0.5000")
+    assert search_status([running(600, 10), running(600)], trials=4, epochs=3, slots=2).endswith("about 45 s left")
+
+
+def test_a_log_gets_the_last_line_once(capsys):
+    line = StatusLine()
+    line.show("done")
+    line.show("done", last=True)
+    assert capsys.readouterr().err == "done\n"
+
+
+def test_time_left_counts_the_time_spent_on_checkpoints():
+    records = [replace(running(600, 10), saving_seconds=15), running(600)]
+    assert search_status(records, trials=4, epochs=3, slots=2).endswith("about 68 s left")
+
+
+def test_a_long_epoch_says_how_far_it_is(space, data, draws, tmp_path, monkeypatch):
+    monkeypatch.setenv("QE_RAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(training, "TELLING_SECONDS", 0)
+    run, lines, save = begin(space, ["train.batch_size=64"], data, tmp_path / "run"), [], Run.save
+    monkeypatch.setattr(Run, "save", lambda *given: (save(*given), lines.append(search_status(run.records(), 1, 3, 1))))
+    training.RecordedTrial(run, TrialRecord(id=0, drawn=draws[0]), training.TrainingData(run)).step()
+    assert [line.partition("running (")[2] for line in lines] == [
+        "",
+        "running the predictor, 96 of 96 sentences)",
+        "epoch 1, 64 of 96 sentences)",
+        "epoch 1, 96 of 96 sentences)",
+        "running the predictor on dev, 32 of 32 sentences)",
+        "",
+    ]

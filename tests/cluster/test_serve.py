@@ -1,0 +1,93 @@
+"""The HTTP service: its interface in this process, and the whole of it on Ray Serve."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+from support.common import command, lines_of, write_table
+from support.processes import Driver, alive, free_port, wait_for
+
+from qe_ray.data.dataset import SAMPLE
+from qe_ray.model.store import read_manifest
+from qe_ray.review.service import MAX_BYTES, MAX_ROWS, REVIEW_OPTIONS, application
+from qe_ray.scoring.scorer import Scorer
+from qe_ray.storage import Location
+
+ROW = {"src": "Use 0.5 ml.", "mt": "Verwenden Sie 5 ml.", "lp": "en-de"}
+SIGNED = {"Authorization": "Bearer secret"}
+
+
+@pytest.fixture(scope="module")
+def client(reviewer):
+    ensemble = Scorer(Location.of(reviewer), read_manifest(Location.of(reviewer)))
+
+    async def predict(segments):
+        return ensemble.predict(segments, REVIEW_OPTIONS)[0]
+
+    return TestClient(application(ensemble, predict, None, "secret"), headers=SIGNED)
+
+
+def test_the_answer_has_the_columns_of_score(client, reviewer, tmp_path):
+    file, out = write_table(tmp_path / "in.jsonl", [ROW]), tmp_path / "out.jsonl"
+    assert command("score", file, "--model", reviewer, "--precision", "auto", "--out", out).code == 0
+    assert client.post("/score", json={"rows": [ROW]}).json() == {"rows": [json.loads(lines_of(out)[0])]}
+    assert client.post("/score", json={"rows": []}).json() == {"rows": []}
+    assert "/score" in client.get("/openapi.json").json()["paths"] and client.get("/docs").is_success
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        ("{", 400, "not valid JSON"),
+        ("[" * 10**5, 400, "not valid JSON"),
+        ("[]", 400, "expected"),
+        (" " * (MAX_BYTES + 1), 413, "bytes"),
+        ({"rows": [ROW] * (MAX_ROWS + 1)}, 413, "rows"),
+        ({"rows": [ROW, {"src": "a", "lp": "en-de"}]}, 422, "rows[1]: mt is missing"),
+        ({"rows": [ROW, "text"]}, 422, "rows[1]: expected a mapping"),
+        ({"rows": [ROW, ROW | {"lp": "klingon"}]}, 422, "rows[1]: lp"),
+        ({"rows": [ROW | {"mt": "\ud800"}]}, 422, "rows[0]: mt must be text"),
+        ({"rows": [ROW | {"mt": "Wort " * 1500}]}, 422, "rows[0]: too long"),
+    ],
+    ids=range(10),
+)
+def test_bad_input_gets_its_row_and_cause(client, body, status, cause):
+    answer = client.post("/score", content=body if isinstance(body, str) else json.dumps(body))
+    assert answer.status_code == status and cause in answer.json()["detail"]
+
+
+def test_other_machines_need_a_token(client, reviewer):
+    assert client.post("/score", json={"rows": [ROW]}, headers={"Authorization": "Bearer x"}).status_code == 401
+    command("serve", reviewer, "--host", "0.0.0.0").refused("needs a token")
+
+
+@pytest.mark.slow
+def test_32_clients_get_what_one_gets_from_a_service_on_loopback(reviewer):
+    rows = [
+        ROW | {"src": src, "mt": mt}
+        for src, mt in zip(*(lines_of(SAMPLE / f"dev.{n}") for n in ("src", "mt")), strict=True)
+    ]
+    url = f"http://127.0.0.1:{(port := free_port())}"
+
+    def ask(row):
+        return httpx2.post(f"{url}/score", json={"rows": [row]}, headers=SIGNED, timeout=60, trust_env=False)
+
+    with Driver("serve", reviewer, "--port", port, env={"QE_RAY_TOKEN": "secret"}) as driver:
+        driver.wait_for(lambda: "Serving" in driver.out, "it was ready")
+        alone = [ask(row).json()["rows"][0] for row in rows]
+        with ThreadPoolExecutor(33) as pool:
+            *together, bad = pool.map(ask, [*rows, {"src": 1}])
+        assert bad.status_code == 422 and httpx2.get(f"{url}/health", trust_env=False).json() == {"status": "ok"}
+        for one, (other,) in zip(alone, (answer.json()["rows"] for answer in together), strict=True):
+            assert one["mt"] == other["mt"] and one["mt_probs"] == pytest.approx(other["mt_probs"], abs=1e-5)
+        processes = driver.descendants()
+        sockets = [c for c in psutil.net_connections("tcp") if c.pid in {process.pid for process in processes}]
+        listening = {connection.laddr.ip for connection in sockets if connection.status == psutil.CONN_LISTEN}
+        assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+        driver.process.send_signal(signal.SIGTERM)
+        assert driver.finish().code == 0
+        wait_for(lambda: not any(map(alive, processes)), "its processes to end")

@@ -1,0 +1,105 @@
+"""What users stored with a released version still opens, and means the same."""
+
+import json
+import re
+import shutil
+import unicodedata
+from pathlib import Path
+
+import pytest
+from support.common import assert_same_scores, command, lines_of, rows_of
+from support.runs import train
+
+import qe_ray
+from qe_ray.config.files import load_space
+from qe_ray.errors import InputError
+from qe_ray.formats.predictions import read_predictions
+from qe_ray.storage import Location
+from qe_ray.training.folder.manifest import RunManifest
+from qe_ray.training.folder.records import Run
+from qe_ray.training.folder.resuming import refuse_changed_settings, space_for
+
+RELEASES = sorted((Path(__file__).parents[1] / "fixtures" / "released").glob("format-*"))
+PRESETS = sorted((Path(__file__).parents[1] / "fixtures" / "released").glob("presets-*.json"))
+MADE_IN = "/srv/released"
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def stored(request, tmp_path, monkeypatch):
+    """A copy, in which the run finds its predictor."""
+    folder = shutil.copytree(request.param, tmp_path / "released")
+    manifest = folder / "run" / "run.json"
+    manifest.write_text(manifest.read_text().replace(MADE_IN, str(folder)))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def gold_split():
+    return next(Path("data").glob("test.jsonl"), Path("data/test"))
+
+
+def golden_rows():
+    return list(map(json.loads, lines_of(gold_split()))) if gold_split().suffix else rows_of(gold_split())
+
+
+def assert_golden(found):
+    golden = read_predictions(Location.of("run/predictions/test.parquet")).rows
+    assert_same_scores(found, golden, 1e-4)
+    for name in ("mt_tags", "gap_tags", "src_tags", "omissions"):
+        assert [getattr(row, name) for row in found] == [getattr(row, name) for row in golden]
+
+
+def test_the_ensemble_gives_its_golden_predictions(stored):
+    assert_golden(qe_ray.load("run/ensemble", predictor="predictor/model.pt").predict(golden_rows()))
+
+
+@pytest.mark.parametrize("file", ["run/predictions/test.parquet", "predictions/test.csv", "predictions/test.jsonl"])
+def test_predictions_make_the_same_submission(stored, file):
+    assert_golden(read_predictions(Location.of(file)).rows)
+    assert command("submit", file, "--format", "wmt21", "--out", "again").code == 0
+    for name in ("sentence/predictions.txt", "word/predictions_mt.txt"):
+        assert lines_of(f"again/{name}") == lines_of(f"run/submissions/test/wmt21/{name}")
+
+
+def test_predictions_score_the_same_with_decomposed_accents_and_ids_saved_as_decimals(stored):
+    text = unicodedata.normalize("NFD", original := Path("predictions/test.csv").read_text("utf-8"))
+    resaved, changed = re.subn(r"(?m)^(\d),", r"\1.0,", text)
+    assert text != original and changed == 4
+    scores = command("evaluate", "predictions/test.csv", "--gold", gold_split(), "--json").json
+    Path("predictions/test.csv").write_text(resaved, "utf-8")
+    assert command("evaluate", "predictions/test.csv", "--gold", gold_split(), "--json").json == scores
+
+
+def test_the_run_reports_and_selects_the_same_ensemble(stored):
+    assert command("report", "run").code == 0 and "Worst sentences" in Path("run/report.html").read_text("utf-8")
+    assert command("select", "run", "--out", "again").code == 0
+    assert_golden(qe_ray.load("again").predict(golden_rows()))
+
+
+def test_the_search_space_resumes_its_unfinished_trial(stored):
+    before = json.loads(Path("run/trials/0003/trial.json").read_text())
+    assert [t["state"] for t in command("status", "run", "--json").json["trials"]] == ["finished"] * 3 + ["running"]
+    resumed = train("space.yaml", ["search.trials=4"], "data", "run", [{}] * 4).record(3)
+    assert (resumed.state, len(resumed.epochs), resumed.epochs[:1]) == ("finished", 3, before["epochs"])
+
+
+def test_the_run_takes_more_trials_and_selects_among_old_and_new(stored):
+    before = Path("run/trials/0000/best.safetensors").read_bytes()
+    drawn = Run("run").record(1).drawn | {"train.seed": 7}
+    assert train("space.yaml", ["search.trials=5"], "data", "run", [drawn] * 5).record(4).state == "finished"
+    assert Path("run/trials/0000/best.safetensors").read_bytes() == before
+    members = command("select", "run", "--size", "5", "--json").json["members"]
+    assert sorted(member["trial"] for member in members) == list(range(5))
+    assert len(qe_ray.load("run/ensemble").predict(golden_rows())) == 4
+
+
+@pytest.mark.parametrize(("name", "began"), [item for file in PRESETS for item in json.loads(file.read_text()).items()])
+def test_a_run_goes_on_with_the_version_of_its_preset_that_it_began_with(name, began, tmp_path):
+    """If this fails, copy the preset as it was released into search_spaces/earlier/."""
+    run = Run(str(tmp_path))
+    assert space_for(run, name, []) == load_space(name)
+    run.write_manifest(RunManifest(space=began))
+    refuse_changed_settings(run, extended := space_for(run, name, ["search.trials=99"]))
+    assert extended.run.search.trials == 99
+    with pytest.raises(InputError, match=r"began with train.epochs = \d+, not 77"):
+        refuse_changed_settings(run, space_for(run, name, ["train.epochs=77"]))
