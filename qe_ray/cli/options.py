@@ -82,7 +82,8 @@ def reads_files(*extra: str) -> Callable[[Callable[..., None]], Callable[..., No
             from qe_ray.formats.columns import parse_mapping
 
             values: dict[str, Any] = {"pair": given.get("pair")} | {name: given.pop(name) for name in added}
-            command(reading=read_options(**values | {"columns": parse_mapping(values["columns"] or [])}), **given)
+            values["columns"] = parse_mapping(values["columns"] or [])
+            command(reading=read_options(**values), **given)
 
         parameters = [own for own in signature(command).parameters.values() if own.name != "reading"]
         parameters += [Parameter(n, Parameter.KEYWORD_ONLY, annotation=a, default=d) for n, (a, d) in added.items()]

@@ -126,7 +126,7 @@ class TestTrunkCache:
 def test_words_that_start_in_one_subword_keep_their_order_in_any_batch():
     spans = [(at // 2, at // 2 + 1 + at % 2) for at in range(40)]
     sentence = Encoded(list(range(50)), [], [(25, 26)], spans).arrays()
-    plan = TrunkPlan(input="baseline", pooling="mean", translates=False, last=1, cut=1)
+    plan = TrunkPlan(input="baseline", pooling="mean", translates=False, last=1, trunk_end=1)
     for sentences in (1, 30):
         batch = SubwordBatch.of(joined([sentence] * sentences), plan, False)
         assert batch.top_words.sizes.tolist() == ([1, 2] * 20 + [1]) * sentences
