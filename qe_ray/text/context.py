@@ -1,0 +1,23 @@
+"""What a file says about a row, beyond its two texts."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowContext:
+    # With script and region, as in zh-Hant or de-CH.
+    source_tag: str = ""
+    target_tag: str = ""
+    # The placeholder syntaxes that the file declares or denies, by gettext's names: c-format, no-c-format, qt-format.
+    formats: frozenset[str] = frozenset()
+    # A plural form that serves one number only may say it in words.
+    number_optional: bool = False
+    # A plural form may follow the source's singular or its plural. This is the one that is not the row's source.
+    other_source: str = ""
+    max_length: int | None = None
+    # char or byte. Other units, such as pixel, cannot be checked.
+    length_unit: str = "char"
+    # Text that may stay untranslated.
+    protected: tuple[str, ...] = ()
+    # The developer's note to translators.
+    note: str = ""
