@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterator, Mapping
 
@@ -17,14 +18,20 @@ class EncodingError(InputError):
     pass
 
 
+def encoding_of(file: Location, named: str) -> str:
+    """Unicode's encodings show in a file's first bytes. The others look alike, so they are named and never guessed."""
+    with file.open_unpacked() as stream:
+        return json.detect_encoding(stream.read(4)) if named == DEFAULT_ENCODING else named
+
+
 def _open(file: Location, encoding: str, newline: str) -> io.TextIOWrapper:
     # Undecodable bytes are let through as surrogates, so that the message can name their line.
-    return io.TextIOWrapper(file.open_unpacked(), encoding, "surrogateescape", newline=newline)
+    return io.TextIOWrapper(file.open_unpacked(), encoding_of(file, encoding), "surrogateescape", newline=newline)
 
 
 def read_lines(file: Location, encoding: str = DEFAULT_ENCODING, keep_ends: bool = False) -> Iterator[str]:
     """Lines end at newlines or, in a file that has none, at carriage returns. Never at U+2028 or U+0085."""
-    advice = f"not {encoding} text; name the file's encoding with --encoding (such as cp1252, utf-16 or gb18030)"
+    advice = f"not {encoding} text; name the file's encoding with --encoding (such as cp1252 or gb18030)"
     try:
         with _open(file, encoding, "\n") as stream:
             first = stream.readline(MAX_LINE_CHARACTERS)

@@ -1,6 +1,5 @@
 """Any file of rows as one table, with a row for each translation."""
 
-import codecs
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from qe_ray.errors import InputError
 from qe_ray.formats import columns, jobs, tables
 from qe_ray.formats.cells import PAIR_FIELDS, is_blank
 from qe_ray.formats.jobs.units import NO_TARGET
-from qe_ray.formats.lines import DEFAULT_ENCODING
+from qe_ray.formats.lines import DEFAULT_ENCODING, encoding_of
 from qe_ray.formats.tables import HeaderError, Rows, Table
 from qe_ray.storage import Location
 from qe_ray.text.languages import column_language, languages_of
@@ -43,10 +42,9 @@ def _plain(file: Location, encoding: str, tsv_quotes: str, mapping: Mapping[str,
     if file.suffix != UNICODE_TEXT:
         return tables.open_table(file, encoding, tsv_quotes, known)
     # Excel's Unicode text is UTF-16 by definition; its other text formats have the same ending.
-    with file.open() as stream:
-        unicode = encoding == DEFAULT_ENCODING and stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    unicode = encoding == DEFAULT_ENCODING and encoding_of(file, encoding) == "utf-16"
     quotes = "spreadsheet" if unicode and tsv_quotes == "auto" else tsv_quotes
-    return replace(tables.open_table(file, "utf-16" if unicode else encoding, quotes, known), raw=True)
+    return replace(tables.open_table(file, encoding, quotes, known), raw=True)
 
 
 def _by_language(table: Table, file: Location, mapping: Mapping[str, str], source: str) -> Table | None:

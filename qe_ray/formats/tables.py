@@ -24,6 +24,7 @@ NO_HEADER = (
     "add one, or map yours with --columns src=COLUMN,mt=COLUMN"
 )
 MAX_COLUMNS, MAX_NESTING = 2000, 32
+_DELIMITERS = "\t,;"
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 # WMT21's files of critical errors have no header: id, source, MT, three ratings and their majority.
 _CRITICAL_ERRORS_ROW = re.compile(r"\d+\t[^\t]*\t[^\t]*\t\[[\d, ]*\]\t(ERR|NOT)\s*")
@@ -137,19 +138,23 @@ def _critical_errors(file: Location, encoding: str) -> Table:
     return Table(header, rows)
 
 
+def _delimiter(sample: str, fit: Callable[[Sequence[str]], int]) -> str:
+    """Where several would do, `fit` says how good the cells are that each gives."""
+    # The sniffer would take an apostrophe for quoting. A lone column has no delimiter to find, hence the tab.
+    sniffer, sample = csv.Sniffer(), re.sub("[\"']", "", sample) + "\t"
+    sniffer.preferred = sorted(_DELIMITERS, key=lambda delimiter: -fit(sample.split(delimiter)))
+    return sniffer.sniff(sample, _DELIMITERS).delimiter
+
+
 def _delimited(file: Location, encoding: str, tsv_quotes: str, known: Callable[[Sequence[str]], int]) -> Table:
     top = list(itertools.islice(read_lines(file, encoding), TITLE_LINES))
     if top and _CRITICAL_ERRORS_ROW.fullmatch(top[0]):
         return _critical_errors(file, encoding)
-    guesses = [
-        (
-            known(next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])),
-            at,
-            delimiter,
-        )
-        for at, line in enumerate(top)
-        for delimiter in "\t,;"
-    ]
+    guesses = []
+    for at, line in enumerate(top):
+        delimiter = _delimiter(line, known)
+        cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])
+        guesses.append((known(cells), at, delimiter))
     # The header is the first line that names two known columns, or failing that, one.
     found, skipped, delimiter = max(guesses, key=lambda guess: min(guess[0], 2), default=(0, 0, ""))
     if not found:

@@ -82,11 +82,25 @@ def test_parquet_reads_alike(tmp_path):
     assert read(tmp_path / "x.parquet") == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "gb18030"])
 def test_another_encoding_is_named_and_then_read(encoding, tmp_path):
     with pytest.raises(InputError, match=r"line \d.*--encoding"):
         read(tmp_path / "x.csv", "src,mt\nGreetings,Grüße\n".encode(encoding))
     assert read(tmp_path / "x.csv", encoding=encoding) == [("Greetings", "Grüße", None)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_unicode_needs_no_naming(encoding, tmp_path):
+    assert read(tmp_path / "x.csv", SAVED["commas.csv"].encode(encoding)) == EXPECTED
+
+
+@given(st.sampled_from("\t,;"), st.text("ab ,;'", max_size=12), st.integers(0, 2), st.sampled_from([0, 1]))
+def test_punctuation_in_a_columns_name_is_not_taken_for_the_delimiter(tmp_path_factory, delimiter, name, at, quoting):
+    header, row = ["src", "mt"], ["a", "b"]
+    header.insert(at, f"note {name}")
+    row.insert(at, "c")
+    content = as_csv([header, row], delimiter=delimiter, quoting=quoting)
+    assert read(tmp_path_factory.getbasetemp() / "x.csv", content) == [("a", "b", None)]
 
 
 @pytest.mark.parametrize(
