@@ -20,15 +20,19 @@ Files = dict[str, bytes]
 _SPLIT_FILE = re.compile(r"(?:train|dev|test\d*)\.([\w.-]+)")
 
 
-def _unpacked(path: str, content: bytes) -> Files:
+def tar_members(content: bytes) -> Files:
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        return {m.name.removeprefix("./"): file.read() for m in tar if m.isfile() and (file := tar.extractfile(m))}
+
+
+def unpacked(path: str, content: bytes) -> Files:
     """Plain files by their base name alone, so that no path or link in an archive is ever followed."""
     files = {path: content}
     if path.endswith(".zip"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             files = {member.filename: archive.read(member) for member in archive.infolist() if not member.is_dir()}
     elif path.endswith(".tar.gz"):
-        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-            files = {m.name: file.read() for m in tar if m.isfile() and (file := tar.extractfile(m))}
+        files = tar_members(content)
     named = {PurePosixPath(name).name: content for name, content in files.items()}
     # macOS adds a hidden twin of each file.
     return {name: content for name, content in named.items() if not name.startswith(".")}
@@ -42,7 +46,7 @@ def _file(lines: Iterable[object]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _ending_in(files: Files, ending: str) -> bytes:
+def ending_in(files: Files, ending: str) -> bytes:
     return next(content for name, content in sorted(files.items()) if name.endswith(ending))
 
 
@@ -72,11 +76,11 @@ def _with_gold_tags(split: Files, files: Files, pair: str) -> Files:
 
 def _with_eos_tags(split: Files, files: Files, pair: str) -> Files:
     """A split may come as several archives, one after another."""
-    found = {name: _ending_in(files, f".{name}") for name in ("src", "mt", "tags")}
+    found = {name: ending_in(files, f".{name}") for name in ("src", "mt", "tags")}
     if any(name.startswith("mqm") for name in files):
         found["src"] = _tokenised(_lines(found["src"]), pair)
     else:
-        found["hter"] = _ending_in(files, ".hter")
+        found["hter"] = ending_in(files, ".hter")
     return {name: split.get(name, b"") + _file(_lines(content)) for name, content in found.items()}
 
 
@@ -87,10 +91,10 @@ def _table(content: bytes) -> list[dict[str, str]]:
 def _direct_assessments(split: Files, files: Files, pair: str) -> Files:
     """They follow the order of the sentences. MLQE-PE's tables are unquoted, and WMT22's quoted."""
     if any(name.endswith(".tsv") for name in files):
-        header, *cells = (line.split("\t") for line in _lines(_ending_in(files, ".tsv")))
+        header, *cells = (line.split("\t") for line in _lines(ending_in(files, ".tsv")))
         rows = [dict(zip(header, row, strict=True)) for row in cells]
     else:
-        rows = _table(_ending_in(files, "_da.csv"))
+        rows = _table(ending_in(files, "_da.csv"))
     return {"da": _file(row["z_mean"] for row in rows)}
 
 
@@ -100,7 +104,7 @@ def _letters(source: str, mt: str) -> str:
 
 def _mqm_scores(split: Files, files: Files, pair: str) -> Files:
     """The table has other rows than the tags' files, so they are matched by text. A row without a score stays blank."""
-    rows = _table(_ending_in(files, ".csv"))
+    rows = _table(ending_in(files, ".csv"))
     texts, keys = list(map(_letters, _lines(split["src"]), _lines(split["mt"]))), []
     scores: dict[str, list[float]] = {}
     for row in rows:
@@ -112,7 +116,7 @@ def _mqm_scores(split: Files, files: Files, pair: str) -> Files:
 
 
 def _critical_errors(split: Files, files: Files, pair: str) -> Files:
-    _, source, mt, _, label = zip(*(line.split("\t") for line in _lines(_ending_in(files, ".tsv"))), strict=True)
+    _, source, mt, _, label = zip(*(line.split("\t") for line in _lines(ending_in(files, ".tsv"))), strict=True)
     return {"src": _tokenised(source, pair), "mt": _file(mt), "critical": _file(label)}
 
 
@@ -128,7 +132,7 @@ _KINDS: Mapping[str, Callable[[Files, Files, str], Files]] = {
 
 def add_download(split: Files, kind: str, path: str, content: bytes, pair: str) -> None:
     try:
-        split |= _KINDS[kind](split, _unpacked(path, content), pair)
+        split |= _KINDS[kind](split, unpacked(path, content), pair)
     except (KeyError, ValueError, IndexError, StopIteration) as error:
         raise RunError(f"{path}: is not laid out as expected ({error!r}); nothing was written") from error
     if "src" not in split:

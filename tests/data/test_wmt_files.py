@@ -28,7 +28,7 @@ def fetched(tmp_path_factory):
     for repository, commit in {
         (entry["repository"], entry["commit"]) for entry in catalogue() if entry["release"] != "wmt20"
     }:
-        (served / commit).symlink_to(UPSTREAM / repository.partition("/")[2])
+        (served / commit).symlink_to(UPSTREAM / repository.partition("/")[2].removesuffix(".github.io"))
     handler = type("Quiet", (SimpleHTTPRequestHandler,), {"log_message": lambda *_: None})
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=served)) as server,
