@@ -15,7 +15,7 @@ def pairwise_counts(predicted: Array, gold: Array, sources: Sequence[Hashable]) 
     that resampling rows resamples whole sources.
     """
     groups = defaultdict(list)
-    for row in np.flatnonzero(~np.isnan(predicted + gold)):
+    for row in np.flatnonzero(~np.isnan(predicted + gold)).tolist():
         groups[sources[row]].append(row)
     counts = np.zeros((len(sources), 2))
     for rows in (rows for rows in groups.values() if len(rows) > 1):
