@@ -5,9 +5,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from qe_ray.data.segment import Segment, gold_labels
+from qe_ray.formats.spans import SEVERITIES
 from qe_ray.metrics.edits import lowered, rate
 from qe_ray.metrics.reference import corpus_bleu
 from qe_ray.tasks import EOS_TAGS, HTER, SENTENCE_TASKS, TAG_TASKS
+
+
+def _span_figures(segments: Sequence[Segment]) -> dict[str, Any]:
+    """Over the rows that have `errors`. Counts are for one rater: the mean of all."""
+    rated = [segment for segment in segments if segment.errors is not None]
+    if not rated:
+        return {}
+    figures: dict[str, Any] = {"span_sentences": len(rated)}
+    for severity in SEVERITIES:
+        counts = (sum(span["severity"] == severity for span in s.errors or ()) / s.raters for s in rated)
+        figures[f"{severity}_errors_mean"] = statistics.fmean(counts)
+    return figures | {"error_free": statistics.fmean(not (s.errors or s.source_errors) for s in rated)}
 
 
 def describe(segments: Sequence[Segment], pseudo_pe_names: Sequence[str]) -> dict[str, Any]:
@@ -25,6 +38,7 @@ def describe(segments: Sequence[Segment], pseudo_pe_names: Sequence[str]) -> dic
         values = labels.get(task.name)
         figures[f"{task.name}_mean"] = values and statistics.fmean(values)
         figures[f"{task.name}_std"] = values and statistics.pstdev(values)
+    figures |= _span_figures(segments)
     segments = [segment for segment in segments if segment.post_edit is not None]
     figures["bleu"] = corpus_bleu((s.mt_tokens, s.post_edit or []) for s in segments) if segments else None
     if pseudo_pe_names and segments:
