@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from qe_ray.text.flags import Flag
 
 __all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "Span", "load"]
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {

@@ -37,17 +37,9 @@ def adapt(
     as_json: options.Json = False,
 ) -> None:
     """Go on from a model with your own post-edits, and show held-out scores before and after."""
-    from qe_ray.config.files import space_of
-    from qe_ray.model.builtin import model_folder
     from qe_ray.training import adaptation
-    from qe_ray.training.folder import lease
     from qe_ray.training.folder.records import Run
 
-    run = Run(out)
-    settings = adaptation.adapting_settings(model_folder(model), data, reading)
-    space = space_of(settings | {"count_edits": count_edits}, overrides or [])
-    lease.refuse_if_live(run.folder)
-    prepared = adaptation.prepare_adaptation(space, data, reading, run, skip_invalid)
-    with lease.hold(run.folder):
-        outcome = adaptation.adapt(prepared)
+    space = adaptation.adapting_space(model, data, reading, count_edits, overrides or [])
+    outcome = adaptation.adapt(adaptation.prepare_adaptation(space, data, reading, Run(out), skip_invalid))
     (print_json if as_json else _print_outcome)(outcome)

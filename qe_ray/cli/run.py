@@ -14,12 +14,50 @@ from typer import Argument, Option
 from qe_ray.cli import options
 from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
 from qe_ray.config.settings import Method
-from qe_ray.errors import InputError, RunError
+from qe_ray.errors import RunError
 
 if TYPE_CHECKING:
     from qe_ray.data.split import ReadOptions
+    from qe_ray.training.request import RunRequest
 
 _STOP_SECONDS = 60
+
+
+def _submit(context: typer.Context, request: "RunRequest") -> None:
+    from qe_ray.cluster.runtime.jobs import RayJob
+    from qe_ray.config.files import as_yaml
+    from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
+    from qe_ray.formats.columns import OPTIONAL_LABELS
+    from qe_ray.model.builtin import model_folder
+    from qe_ray.storage import Location
+    from qe_ray.training.folder import lease
+
+    space, data, post_edited, job = request.space, request.dataset, request.reading.post_edited, RayJob()
+    lease.refuse_if_live(request.run.folder)
+    # Bad files are named here, not in a log far away.
+    for split in itertools.chain(*find_dataset(data, request.read_options, space.run.listed_pairs).values()):
+        deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
+    settings = space.dotted() | {"init": space.run.init and str(model_folder(space.run.init))}
+    changed = {
+        "data": data if data == SAMPLE_NAME else job.attach(Location.of(data)),
+        "post_edited": post_edited and job.attach(Location.of(post_edited)),
+        "out": request.run.folder,
+        "overrides": None,
+        "from_preset": request.preset or None,
+    }
+    options.submit_job(context, job, [job.attach_text("space.yaml", as_yaml(settings, "the settings"))], changed)
+
+
+def _execute(request: "RunRequest", as_json: bool) -> None:
+    from qe_ray.cluster.pipeline import execute
+
+    with resumable("run"):
+        summary = execute(request)
+    if summary is None:
+        status(str(request.run.folder), as_json)
+    else:
+        print_selection(summary, as_json)
+        print(harmless(f"Report: {request.run.report}"), file=sys.stderr)
 
 
 def _search_command(name: str, summary: str) -> Callable[..., None]:
@@ -35,54 +73,25 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         as_json: options.Json = False,
         address: options.Address = None,
         job_server: options.JobServer = None,
+        from_preset: Annotated[str | None, Option(hidden=True)] = None,
     ) -> None:
-        import yaml
+        from qe_ray.training.request import RunRequest
 
-        from qe_ray.cluster.runtime.resources import check_before_start
-        from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
-        from qe_ray.model.builtin import model_folder
-        from qe_ray.storage import Location
-        from qe_ray.training.folder import lease
-        from qe_ray.training.folder.records import Run
-        from qe_ray.training.folder.resuming import space_for
-
-        run = Run(out or f"runs/{Location.of(space).name.removesuffix('.yaml')}")
-        loaded = space_for(run, space, overrides or [])
-        reading, resources = replace(reading, pair=loaded.run.only_pair), loaded.run.resources
-        if not (data := data or loaded.run.data):
-            raise InputError("--data is missing: name a folder with train and dev splits, or one table")
-        lease.refuse_if_live(run.folder)
+        request = RunRequest(
+            source=space,
+            overrides=overrides or [],
+            data=data,
+            out=out,
+            reading=reading,
+            skip_invalid=skip_invalid,
+            search_only=name == "search",
+            address=address,
+            from_preset=from_preset,
+        )
         if job_server:
-            from qe_ray.cluster.runtime.jobs import RayJob
-            from qe_ray.formats.columns import OPTIONAL_LABELS
-
-            # Bad files are named here, not in a log far away.
-            for split in itertools.chain(*find_dataset(data, reading, loaded.run.listed_pairs).values()):
-                deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
-            job, init = RayJob(), loaded.run.init and str(model_folder(loaded.run.init))
-            space = job.attach_text("space.yaml", yaml.safe_dump(loaded.dotted() | {"init": init}, sort_keys=False))
-            data = data if data == SAMPLE_NAME else job.attach(Location.of(data))
-            changed = {
-                "data": data,
-                "post_edited": reading.post_edited and job.attach(Location.of(reading.post_edited)),
-            }
-            options.submit_job(context, job, [space], changed | {"out": run.folder, "overrides": None})
-            return
-        check_before_start(address, resources.cpus, resources.gpus, "resources.cpus and resources.gpus")
-        from qe_ray.cluster.pipeline import execute
-        from qe_ray.training.folder.origin import origin_of
-        from qe_ray.training.preparation.checks import prepare
-
-        begins_from = loaded.run.init if not run.manifest_file.is_file() else None
-        origin = origin_of(model_folder(begins_from)) if begins_from else None
-        prepared = prepare(loaded, data, reading, run, skip_invalid, origin)
-        with resumable("run"):
-            selected = execute(prepared, address, whole_job=name == "run")
-        if selected is None:
-            status(str(run.folder), as_json)
+            _submit(context, request)
         else:
-            print_selection(selected, as_json)
-            print(harmless(f"Report: {run.report}"), file=sys.stderr)
+            _execute(request, as_json)
 
     command.__name__, command.__doc__ = name, summary
     return command
@@ -105,15 +114,14 @@ def select(
 
     run = Run(folder)
     default, target = run.space.run.ensemble, Location.of(out or run.ensemble)
-    from qe_ray.model import store
-    from qe_ray.reports.report import record_selection
+    from qe_ray.training.folder.ownership import check_ensemble_target
+    from qe_ray.training.pipeline import record_selection
     from qe_ray.training.selection import select as selection
 
+    check_ensemble_target(run, target)
     settings = replace(default, size=size or default.size, method=method or default.method)
     selected = selection.select(run, selection.trials_to_try(run, settings), settings, target)
-    if target == run.ensemble:
-        record_selection(run, selected)
-    store.warn_of_training_words(target)
+    record_selection(run, selected, target)
     print_selection(selected.summary, as_json)
 
 

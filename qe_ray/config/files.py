@@ -1,6 +1,9 @@
 """Search spaces as users write them: YAML files, presets and --set overrides."""
 
+import hashlib
 import itertools
+import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -93,19 +96,36 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
-def earlier_versions(name: str) -> list[str]:
-    """The files of a preset's released versions, other than today's."""
-    is_preset = name in preset_names() and not Location.of(name).is_file()
-    return sorted(map(str, (PRESETS / "earlier").glob(f"{name}.*.yaml"))) if is_preset else []
+def preset_version(name: str) -> str:
+    """NAME@DIGEST, or nothing unless `name` stands for a preset."""
+    if name not in preset_names() or Location.of(name).is_file():
+        return ""
+    return f"{name}@{hashlib.sha256((PRESETS / f'{name}.yaml').read_bytes()).hexdigest()[:12]}"
 
 
-def load_space(name: str, overrides: Sequence[str] = ()) -> Space:
-    """`name` is a YAML file or a preset; each override is `key=value`."""
-    file = Location.of(name)
+def as_yaml(value: Any, origin: str) -> str:
+    """Python's values go through the parser too, so that they mean what they would in a file."""
+
+    def plain(inner: Any) -> Any:
+        if isinstance(inner, os.PathLike):
+            return os.fspath(inner)
+        # numpy's numbers and arrays have `tolist`.
+        return inner.tolist() if hasattr(inner, "tolist") else dict(inner)
+
+    try:
+        return json.dumps(value, ensure_ascii=False, default=plain)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{origin}: may hold only text, numbers, booleans, None, paths, lists and dicts") from error
+
+
+def load_space(source: str | Mapping[str, Any], overrides: Sequence[str] = ()) -> Space:
+    """`source` is a YAML file, a preset, or what such a file would hold. Each override is `key=value`."""
+    if not isinstance(source, str):
+        entries = _parse(as_yaml(source, "the search space"), "", "the search space")
+        return space_of({key: value for key, value, _ in entries}, overrides)
+    file = Location.of(PRESETS / f"{source}.yaml" if preset_version(source) else source)
     if not file.is_file():
-        if name not in preset_names():
-            raise InputError(f"{name}: neither a file nor a preset ({', '.join(preset_names())})")
-        file = Location.of(PRESETS / f"{name}.yaml")
+        raise InputError(f"{source}: neither a file nor a preset ({', '.join(preset_names())})")
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for key, value, line in _parse(file.read_bytes(), "", str(file)):

@@ -1,12 +1,11 @@
 """One self-contained HTML page about a run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qe_ray.config.space import VARIANTS
 from qe_ray.data.segment import gold_labels
 from qe_ray.errors import InputError
-from qe_ray.formats.predictions import as_table, read_predictions, schema_for, write_predictions
+from qe_ray.formats.predictions import read_predictions
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.metrics.layouts import unfolded_labels
 from qe_ray.reports.headlines import FLATTERY, gain_rows, gain_verdict, headlines, score_rows
@@ -14,19 +13,7 @@ from qe_ray.tasks import SENTENCE_TASKS, SentenceTask, is_logit
 from qe_ray.training.folder.manifest import FORMAT_VERSION
 from qe_ray.training.folder.records import Run
 
-if TYPE_CHECKING:
-    from qe_ray.training.selection.select import Selected
-
 WORST_SENTENCES = 20
-
-
-def record_selection(run: Run, selected: "Selected") -> None:
-    """What the report needs of the run's own ensemble."""
-    manifest = selected.manifest
-    with_pair = manifest.default_pair is None or any(row.lp != manifest.default_pair for row in selected.dev)
-    table = as_table(selected.dev, 0, schema_for(manifest.weights, with_pair))
-    write_predictions(run.predictions("dev"), [table], manifest.about)
-    run.selection_file.write_json({"format_version": FORMAT_VERSION} | selected.summary)
 
 
 def _badness(row: Prediction, task: SentenceTask | None) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from qe_ray.config.files import space_of
 from qe_ray.config.settings import ANY_PAIR
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import find_dataset
@@ -15,22 +16,22 @@ from qe_ray.formats.columns import LABEL_FIELDS, OPTIONAL_LABELS
 from qe_ray.formats.results import labels_of
 from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import ENOUGH_FOR_A_PAIR
+from qe_ray.model.builtin import model_folder
 from qe_ray.model.calibration import IDENTITY, Decisions, fit_decisions
 from qe_ray.model.combination import average
-from qe_ray.model.store import Manifest, Weights, read_manifest, warn_of_training_words
+from qe_ray.model.store import Manifest, Weights, commit, read_manifest, warn_of_training_words
 from qe_ray.scoring.scorer import Scorer
 from qe_ray.storage import Location
+from qe_ray.text.languages import languages_of
 from qe_ray.training.folder.origin import origin_of
 from qe_ray.training.folder.records import Run
+from qe_ray.training.pipeline import InProcess, searched
 from qe_ray.training.preparation.checks import Prepared, prepare
-from qe_ray.training.preparation.derived import ThisProcess
-from qe_ray.training.preparation.writing import write_run
-from qe_ray.training.recorded import train_here
 from qe_ray.training.selection.candidates import Candidate, DevSet
 from qe_ray.training.selection.methods import first
 
 HELD_OUT = "test"
-# Dev chooses the epoch and fits the cuts, so the scores that we print need rows of their own.
+# Dev chooses the epoch and fits the thresholds, so the scores that we print need rows of their own.
 _SHARES = {HELD_OUT: 0.2, "dev": 0.25}
 FEWEST_ROWS = 10
 # Each member keeps its best epoch on dev, which flatters it by about this much.
@@ -40,15 +41,15 @@ _RATE_SHARE = 0.5
 log = logging.getLogger(__name__)
 
 
-def adapting_settings(folder: Location, data: str, options: ReadOptions) -> dict[str, Any]:
+def adapting_space(model: str, data: str, options: ReadOptions, count_edits: bool, overrides: Sequence[str]) -> Space:
     """A trial for each member, at a gentler rate than it began with, on whatever pairs and labels the data have."""
-    manifest = read_manifest(folder)
+    manifest = read_manifest(folder := model_folder(model))
     default = replace(options, pair=options.pair or manifest.default_pair)
     splits = find_dataset(data, default, [options.pair] if options.pair else None)["train"]
     pairs = {segment.pair for split in splits for segment, _ in split.rows(without=LABEL_FIELDS)}
     known = {task for trial in manifest.settings for task in trial.loss.tasks}
     new = [task for task in OPTIONAL_LABELS if task not in known and any(task in split.fields for split in splits)]
-    return (
+    settings = (
         _TRAINING
         | {f"loss.{task}": 1.0 for task in new}
         | {
@@ -58,8 +59,10 @@ def adapting_settings(folder: Location, data: str, options: ReadOptions) -> dict
             "train.learning_rate": _RATE_SHARE * min(trial.train.learning_rate for trial in manifest.settings),
             "ensemble.size": len(manifest.members),
             "ensemble.rescale": True,
+            "count_edits": count_edits,
         }
     )
+    return space_of(settings, overrides)
 
 
 def _equal(candidates: Sequence[Candidate]) -> Weights:
@@ -76,7 +79,7 @@ def _old_members(run: Run, manifest: Manifest) -> list[Candidate]:
 
 
 def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs: bool) -> Decisions:
-    """The new cuts and lines, and the old ones for all that the user's rows say nothing about."""
+    """The new thresholds and lines, and the old ones for all that the user's rows say nothing about."""
     merged: dict[str, Any] = {name: getattr(old, name) | getattr(new, name) for name in ("worst", "review_thresholds")}
     for name in ("thresholds", "calibration"):
         pooled, by_pair = (getattr(new, field) for field in (name, f"{name}_by_pair"))
@@ -91,12 +94,12 @@ def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs:
     return Decisions(**merged)
 
 
-def _fitted(bench: DevSet, members: list[Candidate], weights: dict[str, list[float]], more: list[Segment]) -> Decisions:
-    """Cuts and lines from dev and `more` rows."""
-    outputs, rows = average([member.on_dev for member in members], weights), [*bench.dev, *more]
+def _fitted(dev: DevSet, members: list[Candidate], weights: dict[str, list[float]], more: list[Segment]) -> Decisions:
+    """Thresholds and lines from dev and `more` rows."""
+    outputs, rows = average([member.on_dev for member in members], weights), [*dev.dev, *more]
     if more:
-        outputs = {task: [*outputs[task], *own] for task, own in average(bench.outputs(members, more), weights).items()}
-    return fit_decisions(outputs, gold_labels(rows), pairs_of(rows), bench.metric, rescale=True)
+        outputs = {task: [*outputs[task], *own] for task, own in average(dev.outputs(members, more), weights).items()}
+    return fit_decisions(outputs, gold_labels(rows), pairs_of(rows), dev.metric, rescale=True)
 
 
 def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -> bool:
@@ -119,8 +122,8 @@ def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -
             run.ensemble, untrained, old_weights, _over(fitted, old, pairs, True), sorted({*old.pairs, *pairs})
         )
         return False
-    # Training rows flatter the new members a little, but cuts from a small dev alone are further off. Counted edits
-    # would give a training row's labels away.
+    # Training rows flatter the new members a little, but thresholds from a small dev alone are further off. Counted
+    # edits would give a training row's labels away.
     too_small = len(after.dev) < ENOUGH_FOR_A_PAIR and not run.space.run.count_edits
     fitted = _fitted(after, trained, weights, list(train) if too_small else [])
     # Training moves what all heads read, so the old members go on answering the tasks that it had no labels for.
@@ -139,7 +142,7 @@ def _scores(folder: Location, segments: Sequence[Segment]) -> dict[str, Any]:
 
 def prepare_adaptation(space: Space, data: str, options: ReadOptions, run: Run, skip_invalid: bool) -> Prepared:
     folder = Location.of(str(space.run.init))
-    for key in space.ranges:
+    if key := next(iter(space.ranges), None):
         raise InputError(f"--set {key}: adapt draws nothing; to search from a model, use `qe-ray run` with `init`")
     if folder == run.ensemble:
         raise InputError(f"--out {run.folder}: its ensemble is the one to adapt; choose another folder")
@@ -156,11 +159,13 @@ def prepare_adaptation(space: Space, data: str, options: ReadOptions, run: Run, 
 
 def adapt(prepared: Prepared) -> dict[str, Any]:
     run, folder = prepared.run, Location.of(str(prepared.space.run.init))
-    write_run(prepared, ThisProcess())
-    members = run.space.run.search.trials
-    log.info(f"Training {members} members on {len(run.corpus('train')):,} rows")
-    trained = [Candidate.of(run, record) for record in train_here(run, [{}] * members)]
-    helped = _store_better(prepared, read_manifest(folder), trained)
+    members, old = prepared.space.run.search.trials, read_manifest(folder)
+    log.info(f"Training {members} members")
+    with searched(prepared, InProcess([{}] * members)):
+        helped = _store_better(prepared, old, [Candidate.of(run, record) for record in run.records()])
+        if old.languages:
+            added = {language for pair in run.manifest.pairs for language in languages_of(pair)} - set(old.languages)
+            commit(run.ensemble, replace(read_manifest(run.ensemble), languages=old.languages + sorted(added)))
     warn_of_training_words(run.ensemble, inherited=not (helped and run.space.run.count_edits))
     held = run.segments(HELD_OUT)
     return {

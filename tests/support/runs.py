@@ -1,30 +1,31 @@
 """Runs made in this process, without Ray."""
 
-from qe_ray.config.files import load_space
 from qe_ray.data.split import ReadOptions
-from qe_ray.storage import Location
-from qe_ray.training.folder.origin import origin_of
-from qe_ray.training.folder.records import Run
-from qe_ray.training.preparation.checks import prepare
-from qe_ray.training.preparation.derived import ThisProcess
+from qe_ray.training.pipeline import InProcess, prepare_request, searched
 from qe_ray.training.preparation.writing import write_run
-from qe_ray.training.recorded import train_here
+from qe_ray.training.request import RunRequest
+
+
+def prepared(space, overrides, data, out, **reading):
+    given = {"overrides": overrides, "data": str(data), "out": str(out), "reading": ReadOptions(**reading)}
+    return prepare_request(RunRequest(source=str(space), **given))
 
 
 def begin(space, overrides, data, out, **reading):
-    loaded, run = load_space(str(space), overrides), Run(str(out))
-    origin = origin_of(Location.of(loaded.run.init)) if loaded.run.init and not run.manifest_file.is_file() else None
-    write_run(prepare(loaded, str(data), ReadOptions(**reading), run, origin=origin), ThisProcess())
-    return run
+    """A run folder without trials."""
+    ready = prepared(space, overrides, data, out, **reading)
+    with InProcess([]).started(ready) as workers:
+        write_run(ready, workers)
+    return ready.run
 
 
-def train(space, overrides, data, out, draws=({},)):
-    train_here(run := begin(space, overrides, data, out), draws)
-    return run
+def train(space, overrides, data, out, draws=({},), **reading):
+    with searched(ready := prepared(space, overrides, data, out, **reading), InProcess(draws)):
+        return ready.run
 
 
 def first_lines(data, out, **counts):
-    """A copy of the named splits, each cut to its count of sentences."""
+    """A copy of the named splits, each truncated to its count of sentences."""
     out.mkdir(parents=True)
     for split, count in counts.items():
         for file in data.glob(f"{split}.*"):

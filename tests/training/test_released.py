@@ -95,7 +95,6 @@ def test_the_run_takes_more_trials_and_selects_among_old_and_new(stored):
 
 @pytest.mark.parametrize(("name", "began"), [item for file in PRESETS for item in json.loads(file.read_text()).items()])
 def test_a_run_goes_on_with_the_version_of_its_preset_that_it_began_with(name, began, tmp_path):
-    """If this fails, copy the preset as it was released into search_spaces/earlier/."""
     run = Run(str(tmp_path))
     assert space_for(run, name, []) == load_space(name)
     run.write_manifest(RunManifest(space=began))

@@ -15,11 +15,22 @@ POLL_SECONDS, RENEW_SECONDS, EXPIRY_SECONDS = 1, 10, 60
 _LEASE, _STOP = "driver.json", "stop"
 
 
-def live_driver(folder: Location) -> dict[str, Any] | None:
-    """On its own host the process itself is looked up; from elsewhere, a lease counts until it expires."""
+def _read(folder: Location) -> dict[str, Any] | None:
     try:
         lease = (folder / _LEASE).read_json()
     except (InputError, FileNotFoundError):
+        return None
+    return lease if isinstance(lease, dict) and lease.keys() >= {"host", "pid", "born", "renewed"} else None
+
+
+def files_in(folder: Location) -> set[str]:
+    """The names that are a driver's, live or killed."""
+    return {_LEASE, _STOP} if _read(folder) else set()
+
+
+def live_driver(folder: Location) -> dict[str, Any] | None:
+    """On its own host the process itself is looked up; from elsewhere, a lease counts until it expires."""
+    if not (lease := _read(folder)):
         return None
     if lease["host"] != socket.gethostname():
         return lease if time.time() - lease["renewed"] < EXPIRY_SECONDS else None
@@ -42,10 +53,8 @@ def refuse_if_live(folder: Location, own: dict[str, Any] | None = None) -> None:
 
 
 def _held_by_another(folder: Location, own: dict[str, Any]) -> bool:
-    try:
-        return not own.items() <= (folder / _LEASE).read_json().items()
-    except InputError:
-        return False
+    lease = _read(folder)
+    return lease is not None and not own.items() <= lease.items()
 
 
 def request_stop(folder: Location) -> None:
@@ -115,4 +124,5 @@ def hold(folder: Location) -> Iterator[None]:
         released.set()
         watcher.join()
         if not lost.is_set():
+            (folder / _STOP).delete()
             (folder / _LEASE).delete()

@@ -8,8 +8,9 @@ from qe_ray.config.settings import AdaptedPe
 from qe_ray.config.space import Space
 from qe_ray.errors import InputError
 from qe_ray.storage import Location
+from qe_ray.training.folder import format_1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,28 +61,19 @@ class RunManifest:
     longest_words: int = 0
     # Settled by the first worker that translates, and then kept: the trials' data must not change.
     pseudo_pe_precision: str | None = None
-    began_in_format: int = FORMAT_VERSION
+    # The preset that it began with, as NAME@VERSION. Empty for a file; None where the release did not record it.
+    preset: str | None = None
+    # For a run whose rows only its corpus can give, a digest of each file that they once came from.
+    migrated_from: dict[str, str] | None = None
 
     def write(self, file: Location) -> None:
         file.write_json({"format_version": FORMAT_VERSION} | asdict(self))
 
 
-def _from_format_1(content: dict[str, Any], folder: Location) -> dict[str, Any]:
-    """It had one pair and no corpus, and named its pseudo-PEs as format 2 names those made in fp32."""
-    scored = [name.removesuffix(".jsonl") for name in (folder / "data").names() if name.endswith(".jsonl")]
-    return {key: content[key] for key in ("space", "tasks", "models", "data")} | {
-        "pairs": [content["pair"]],
-        "scored": dict.fromkeys(scored),
-        "pseudo_pe_precision": "fp32",
-        "began_in_format": 1,
-    }
-
-
 def read_run_manifest(file: Location) -> RunManifest:
     content = file.read_versioned(FORMAT_VERSION)
     try:
-        if content.pop("format_version") == 1:
-            content = _from_format_1(content, file.parent)
+        content = format_1.upgraded(content, content.pop("format_version"), file.parent)
         content["models"] = {name: ModelSource(**source) for name, source in content["models"].items()}
         content["start"] = content.get("start") and Start(**content["start"])
         return RunManifest(**content)

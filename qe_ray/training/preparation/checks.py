@@ -1,13 +1,13 @@
 """All that can be checked or worked out before Ray starts. It needs tokenisers alone, and writes only scratch files."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qe_ray.backbones.aligner import WordAligner
 from qe_ray.backbones.pinned import PinnedModels
-from qe_ray.backbones.sources import pin
+from qe_ray.backbones.sources import ModelSource, pin
 from qe_ray.config.settings import with_companions
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import DEV_SHARE, find_dataset
@@ -20,15 +20,18 @@ from qe_ray.features.limits import Limits, warn_of_lost_spellings
 from qe_ray.metrics.scores import constant_tasks
 from qe_ray.metrics.thresholds import metric_parts
 from qe_ray.scratch import Scratch
-from qe_ray.storage import PARTIAL
 from qe_ray.tasks import SENTENCE_TASKS
+from qe_ray.training.folder import format_1, lease
 from qe_ray.training.folder.manifest import Origin, RunManifest
+from qe_ray.training.folder.ownership import check_new_run
 from qe_ray.training.folder.records import Run
 from qe_ray.training.folder.resuming import refuse_changed_data, refuse_changed_settings
 from qe_ray.training.folder.survey import Survey
 from qe_ray.training.preparation.reading import TRAINED_ON, Part, SplitReader, read_parts
 from qe_ray.training.preparation.translators import check_tunable
 
+# From a model's name, and the source that the run has pinned if it has, to the source to read.
+SourceFinder = Callable[[str, ModelSource | None], ModelSource]
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +51,10 @@ class Prepared:
     @property
     def models(self) -> PinnedModels:
         return PinnedModels(self.manifest.models, self.space.run.only_pair)
+
+
+def pinned(name: str, known: ModelSource | None) -> ModelSource:
+    return known or pin(name)
 
 
 def post_edit_kinds(space: Space) -> set[str]:
@@ -109,15 +116,31 @@ def _check_dev(dev: Sequence[Segment], tasks: Sequence[str], metric: str, where:
         log.warning(f"{where}: the dev labels are constant for {constant}, so no trial is ranked by them")
 
 
-def _check_folder(run: Run, space: Space) -> RunManifest | None:
-    """The manifest, if the run has begun."""
+def _manifest(run: Run, space: Space, origin: Origin | None, preset: str | None) -> RunManifest:
+    """The run's own if it has begun, or else a first one."""
+    lease.refuse_if_live(run.folder)
     if run.manifest_file.is_file():
         refuse_changed_settings(run, space)
         return run.manifest
-    if run.folder.is_file() or any(not name.endswith(PARTIAL) for name in (run.folder / "trials").names()):
-        raise InputError(f"{run.folder}: exists, and is not a run folder; choose another --out")
+    check_new_run(run, origin.start.files if origin else (), space.run.search.mlflow)
     space.check_draws()
-    return None
+    start, models = (origin.start, origin.models) if origin else (None, {})
+    return RunManifest(space={}, start=start, models=models, preset=preset)
+
+
+def _migrated_parts(
+    run: Run, splits: Mapping[str, Sequence[Split]], reader: SplitReader, scratch: Path
+) -> tuple[dict[str, Part], RunManifest]:
+    """With the train and dev rows that the run began with."""
+    trained_on = {name: own for name, own in splits.items() if name in TRAINED_ON}
+    digests = format_1.cell_digests(trained_on)
+    tests = {name: reader.part(name, own, scratch) for name, own in splits.items() if name not in TRAINED_ON}
+    if digests == run.manifest.migrated_from and run.has_corpus():
+        return {name: Part(run.corpus(name)) for name in TRAINED_ON} | tests, run.manifest
+    as_then = {name: list(map(format_1.as_first_read, own)) for name, own in trained_on.items()}
+    parts = read_parts(as_then, reader, {"dev": DEV_SHARE}, scratch)
+    refuse_changed_data(run, {name: Survey(part).digests for name, part in parts.items()})
+    return parts | tests, replace(run.manifest, migrated_from=digests)
 
 
 def prepare(
@@ -128,25 +151,26 @@ def prepare(
     skip_invalid: bool = False,
     origin: Origin | None = None,
     shares: Mapping[str, float] | None = None,
+    preset: str | None = None,
+    find: SourceFinder = pinned,
 ) -> Prepared:
     """`origin` is needed to begin a run with `init`. `shares` says which splits to hold out, if not dev alone."""
-    manifest = _check_folder(run, written) or RunManifest(
-        space={}, start=origin.start if origin else None, models=dict(origin.models if origin else {})
-    )
+    manifest = _manifest(run, written, origin, preset)
     space = manifest.start.applied_to(written) if manifest.start else written
     settings, trials = space.run, space.structures()
     options = replace(options, pair=settings.only_pair or options.pair, evidence_columns=space.evidence_columns)
     splits = find_dataset(data, options, settings.listed_pairs)
 
     sources, translator = dict(manifest.models), _translator(splits, space)
-    for name in filter(
-        None, {translator, space.adapted_model, *(trial.predictor for trial in with_companions(trials))}
-    ):
-        sources[name] = sources.get(name) or pin(name)
+    needed = {translator, space.adapted_model, *(trial.predictor for trial in with_companions(trials))}
+    sources |= {name: find(name, sources.get(name)) for name in needed if name}
     models, scratch = PinnedModels(sources, settings.only_pair), Scratch()
     limits = Limits(models, trials, translator, space.adapted_model)
     reader = SplitReader(settings=settings, tasks=space.tasks, limits=limits, skip_invalid=skip_invalid)
-    parts = read_parts(splits, reader, shares or {"dev": DEV_SHARE}, Path(scratch.name))
+    if manifest.migrated_from is None:
+        parts = read_parts(splits, reader, shares or {"dev": DEV_SHARE}, Path(scratch.name))
+    else:
+        parts, manifest = _migrated_parts(run, splits, reader, Path(scratch.name))
     surveys = {name: Survey(parts[name]) for name in TRAINED_ON}
     for sample in surveys["train"].samples.values():
         warn_of_lost_spellings(models, trials, sample)
@@ -156,18 +180,18 @@ def prepare(
         check_tunable(models, settings.adapted_pe, parts["train"], splits["train"][0].location)
     if not translator and (kinds := post_edit_kinds(space)):
         for name in TRAINED_ON:
-            for segment in (segment for segment in parts[name] if needs_pseudo_pe(name, segment, kinds)):
-                raise _missing_pseudo_pe(f"{name}, line {segment.line}")
+            if lacking := next((row for row in parts[name] if needs_pseudo_pe(name, row, kinds)), None):
+                raise _missing_pseudo_pe(f"{name}, line {lacking.line}")
 
     aligner = settings.aligner if "source" in space.tasks and any(s.needing_links for s in surveys.values()) else None
     if aligner:
-        sources[aligner] = sources.get(aligner) or pin(aligner)
+        sources[aligner] = find(aligner, sources.get(aligner))
         check = WordAligner(models, aligner).encode
         for name, segment in ((name, s) for name, part in parts.items() for s in part if needs_links(s)):
             check(segment.src_tokens, segment.post_edit or [], f"{name}, line {segment.line}")
     digests = {name: survey.digests for name, survey in surveys.items()}
-    if manifest.data:
-        refuse_changed_data(run, digests, aligning=bool(settings.aligner))
+    if manifest.data and manifest.migrated_from is None:
+        refuse_changed_data(run, digests)
     tasks = manifest.tasks or _tasks(space, surveys, bool(aligner), splits["train"])
     _check_dev(list(parts["dev"]), tasks, settings.search.metric, splits.get("dev", splits["train"])[0].location)
     manifest = replace(
@@ -176,7 +200,7 @@ def prepare(
         pairs=sorted(surveys["train"].samples),
         tasks=tasks,
         models=sources,
-        data=digests,
+        data=manifest.data or digests,
         longest_words=surveys["train"].longest_words,
     )
     return Prepared(

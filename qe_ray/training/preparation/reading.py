@@ -44,7 +44,7 @@ class SplitReader:
     skip_invalid: bool
 
     def _checked(self, split: Split, trained_on: bool) -> Iterator[Segment]:
-        listed, others, cuts = self.settings.listed_pairs, Counter[str](), 0
+        listed, others, truncated = self.settings.listed_pairs, Counter[str](), 0
         unread = [name for name in OPTIONAL_LABELS if name not in self.tasks]
         for segment, _ in split.rows(without=unread):
             if not segment.pair:
@@ -57,9 +57,9 @@ class SplitReader:
                 segment.pair = self.settings.only_pair
             segment = for_training(segment) if trained_on else segment
             self.limits.mark(segment, split.where_too_long(segment), self.skip_invalid)
-            cuts += self.limits.truncates_pseudo_pe(segment)
+            truncated += self.limits.truncates_pseudo_pe(segment)
             yield segment
-        warn_of_truncation(split.location, cuts)
+        warn_of_truncation(split.location, truncated)
         if others:
             fate = f"are read as {self.settings.pair}" if self.settings.only_pair else "are left out"
             log.warning(
@@ -67,11 +67,14 @@ class SplitReader:
                 "to train on several pairs, list them in `pair`, or --set pair=any"
             )
 
-    def segments(self, name: str, splits: Sequence[Split]) -> Iterator[Segment]:
+    def _segments(self, name: str, splits: Sequence[Split]) -> Iterator[Segment]:
         for split in splits:
             if "pe" in split.fields and not {"tags", HTER.name} <= set(split.fields):
                 log.info(f"{split.location.name}: deriving the missing labels from the post-edits")
             yield from labelled(split, self._checked(split, name in TRAINED_ON))
+
+    def part(self, name: str, splits: Sequence[Split], scratch: Path) -> Part:
+        return Part(Corpus.write(scratch / name, self._segments(name, splits)))
 
 
 def _hold_out(parts: dict[str, Part], name: str, share: float, seed: int, scratch: Path) -> None:
@@ -94,7 +97,7 @@ def read_parts(
     splits: Mapping[str, Sequence[Split]], reader: SplitReader, shares: Mapping[str, float], scratch: Path
 ) -> dict[str, Part]:
     """`shares` names the splits to hold out of train where they are missing. A test split keeps its overlong rows."""
-    parts = {name: Part(Corpus.write(scratch / name, reader.segments(name, own))) for name, own in splits.items()}
+    parts = {name: reader.part(name, own, scratch) for name, own in splits.items()}
     for name, share in shares.items():
         _hold_out(parts, name, share, reader.settings.search.seed, scratch)
     for name in TRAINED_ON:
