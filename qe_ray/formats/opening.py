@@ -11,6 +11,7 @@ from qe_ray.formats import columns, jobs, tables
 from qe_ray.formats.cells import PAIR_FIELDS, is_blank
 from qe_ray.formats.jobs.units import NO_TARGET
 from qe_ray.formats.lines import DEFAULT_ENCODING, encoding_of
+from qe_ray.formats.shared_tasks import open_shared_task
 from qe_ray.formats.tables import HeaderError, Rows, Table
 from qe_ray.storage import Location
 from qe_ray.text.languages import column_language, languages_of
@@ -88,6 +89,8 @@ def open_rows(
     """`source_language` is for a file that gives only the target's."""
     if file.suffix in jobs.FORMATS:
         return _job_table(file, pair)
+    if shared_task := open_shared_task(file, encoding):
+        return shared_task
     table = None
     with suppress(HeaderError):
         table = _plain(file, encoding, tsv_quotes, mapping, languages=False)
