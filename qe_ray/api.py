@@ -4,26 +4,21 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from qe_ray.data.labelling import chunks
 from qe_ray.formats.results import Prediction
-from qe_ray.model.builtin import NAMES, model_folder
-from qe_ray.model.store import read_manifest
-from qe_ray.scoring.drift import Drift
-from qe_ray.scoring.rows import checked_segments
+from qe_ray.model.builtin import NAMES, open_ensemble
+from qe_ray.scoring.rows import read_rows, row_place
 from qe_ray.scoring.scorer import PredictOptions, Scorer
-
-_CHUNK_ROWS = 2048
 
 
 class QualityEstimator:
-    """A loaded ensemble, which threads may share. `qe_ray.load` makes one."""
+    """A loaded ensemble, which `qe_ray.load` makes. Threads may share it, and it can be pickled for other processes."""
 
-    def __init__(self, ensemble: Scorer) -> None:
-        self._ensemble = ensemble
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
 
     def predict(
         self,
-        rows: Iterable[Mapping[str, Any]],
+        rows: Iterable[Mapping[str, Any]] | Any,
         *,
         raw: bool = False,
         skip_invalid: bool = False,
@@ -34,28 +29,27 @@ class QualityEstimator:
     ) -> list[Prediction]:
         """A prediction a row, in order. Rows have `src` and `mt`, and may have `lp` and `ppe`, `ppe2`, ...
 
-        `pair` serves the rows that name none. Text is tokenised unless `raw`. A sentence past the length limit
+        `rows` is an iterable of mappings, a DataFrame, an Arrow table, a Dataset, or a dict of columns.
+        `pair` serves the rows that name none. Text is tokenised unless `raw`. A row that is too long or lacks its text
         raises InputError or, with `skip_invalid`, gets an `error` and no scores. `checks` fills `flags`, `cuts` is
         "mcc" or "review", and `paragraphs` scores a row sentence by sentence.
         """
-        ensemble, asked = self._ensemble, PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs)
-        segments = checked_segments(ensemble, list(rows), asked, pair, raw, skip_invalid)
-        predictions, drift = [], Drift()
-        for found, own in (ensemble.predict(chunk, asked) for chunk in chunks(segments, _CHUNK_ROWS)):
-            predictions += found
-            drift.add(own)
-        drift.warn(ensemble.manifest, "rows")
-        return predictions
+        options = PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs)
+        segments = read_rows(rows, self._scorer.manifest, pair, raw, skip_invalid)
+        return self._scorer.score(segments, options, name="rows", where=row_place, skip_invalid=skip_invalid)
 
 
 def load(
     path: str | os.PathLike[str] = NAMES[0],
     *,
+    revision: str | None = None,
     predictor: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     precision: str = "auto",
 ) -> QualityEstimator:
-    """Opens a built-in model or a stored ensemble. `predictor` says where local predictors have moved to."""
-    folder = model_folder(path)
-    paths = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
-    moved = [os.fspath(one) for one in paths]
-    return QualityEstimator(Scorer(folder, read_manifest(folder).with_moved(moved), precision))
+    """Opens a built-in model, an ensemble's folder, or "owner/name" on the Hugging Face hub, at any `revision`.
+
+    `predictor` says where local predictors have moved to.
+    """
+    moved = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
+    stored = open_ensemble(f"{path}@{revision}" if revision else path, [os.fspath(one) for one in moved])
+    return QualityEstimator(Scorer(*stored, precision))

@@ -24,7 +24,7 @@ Precision = Annotated[
     Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU. int8 is fastest.")
 ]
 DEFAULT_MODEL = "multilingual"
-MODEL_HELP = "multilingual, multilingual-small, or an ensemble folder."
+MODEL_HELP = "multilingual, multilingual-small, an ensemble folder, or OWNER/NAME on the Hugging Face hub."
 Cuts = Annotated[Literal["mcc", "review"], Option(help="mcc: the best scores. review: few marks on correct text.")]
 Raw = Annotated[bool, Option("--raw", help="The text is not tokenised.", rich_help_panel=_READING)]
 Pair = Annotated[

@@ -44,12 +44,11 @@ def predict(
     from qe_ray.data.inputs import find_inputs
     from qe_ray.formats.columns import LABEL_FIELDS
     from qe_ray.formats.predictions import check_destination, read_predictions
-    from qe_ray.model.builtin import model_folder
-    from qe_ray.model.store import read_manifest
+    from qe_ray.model.builtin import open_ensemble
     from qe_ray.storage import Location
 
-    folder, file = model_folder(ensemble), Location.of(out)
-    manifest, in_parts = read_manifest(folder), out.endswith(("/", os.sep))
+    stored, file, in_parts = open_ensemble(ensemble), Location.of(out), out.endswith(("/", os.sep))
+    reading, manifest = stored.read_options(reading), stored.manifest
     if show and (in_parts or only or keep_below is not None):
         raise InputError("--show needs one file with all rows and columns")
     splits = [] if in_parts else open_splits(split, reading, manifest.default_pair, without=file)
@@ -61,7 +60,9 @@ def predict(
         job, where = RayJob(), Location.of(split)
         if in_parts and not where.scheme:
             raise InputError(f"{where}: with --job-server and a folder as --out, the input must be on s3://")
-        options.submit_job(context, job, [str(folder), job.attach(where)], {"out": f"{file}{'/' * in_parts}"})
+        # The job finds a built-in model or one on the hub by its name.
+        model = str(stored.folder) if Location.of(ensemble).is_dir() else ensemble
+        options.submit_job(context, job, [model, job.attach(where)], {"out": f"{file}{'/' * in_parts}"})
         return
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
@@ -70,17 +71,20 @@ def predict(
     from qe_ray.scoring.columns import OutputColumns
     from qe_ray.scoring.scorer import PredictOptions, Scorer
 
-    asked, names = PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs), (only or "").split(",")
-    wanted = OutputColumns(asked=asked, only=tuple(filter(None, map(str.strip, names))), keep_below=keep_below)
-    model = Scorer(folder, manifest.with_moved(predictor or []), precision)
+    columns = OutputColumns(
+        options=PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs),
+        only=tuple(filter(None, map(str.strip, (only or "").split(",")))),
+        keep_below=keep_below,
+    )
+    scorer = Scorer(stored.folder, manifest.with_moved(predictor or []), precision)
     if in_parts:
-        corpus = CorpusJob(model, find_inputs(Location.of(split), file), reading, wanted, file)
+        corpus = CorpusJob(scorer, find_inputs(Location.of(split), file), reading, columns, file)
         if not corpus.is_done:
             with resumable("job"), session.connect(address):
                 corpus.run(pool, skip_invalid, batch_size)
     else:
         with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
-            work = PredictJob(model, splits, spool, wanted)
+            work = PredictJob(scorer, splits, spool, columns)
             for one in splits:
                 work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
             with resumable("job"), session.connect(address):

@@ -18,7 +18,9 @@ def pseudo_pe(
     pair: Annotated[str, Option(help="The languages, such as en-de.")],
     model: Annotated[str, Option(metavar="NAME", help="A translation model: a hub name, a folder or a .pt file.")],
     out: Annotated[str, Option(metavar="FILE", help="Such as data/dev.ppe.")],
-    exact: Annotated[bool, Option("--exact", help="Translate as `predict` does, never with CTranslate2.")] = False,
+    exact: Annotated[
+        bool, Option("--exact", help="Translate as `predict` does, not in int8, which is faster.")
+    ] = False,
     actors: options.Actors = None,
     cpus_per_actor: options.CpusPerActor = None,
     gpus_per_actor: options.GpusPerActor = None,

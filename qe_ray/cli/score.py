@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from qe_ray.cli import options
@@ -16,42 +15,32 @@ from qe_ray.errors import InputError
 
 if TYPE_CHECKING:
     from qe_ray.data.split import ReadOptions, Split
-    from qe_ray.model.store import Manifest
-    from qe_ray.review.scored import Reading, ScoredJob
+    from qe_ray.model.builtin import StoredEnsemble
+    from qe_ray.review.scored import JobInput, ScoredJob
 
 Model = Annotated[str, Option(metavar="M", help=options.MODEL_HELP)]
 _CURVE_LINES, _BAR = 10, 30
 log = logging.getLogger(__name__)
 
 
-class _Scorer:
-    """A command's model and its options for reading. Files are read and checked before the model is loaded."""
+def _open(files: Sequence[str], stored: "StoredEnsemble", reading: "ReadOptions") -> list["Split"]:
+    from qe_ray.data.dataset import open_splits
 
-    def __init__(self, context: typer.Context, reading: "ReadOptions") -> None:
-        from qe_ray.model.builtin import model_folder
-        from qe_ray.model.store import read_manifest
+    reading = stored.read_options(replace(reading, raw=True))
+    return [split for file in files for split in open_splits(file, reading, stored.manifest.default_pair)]
 
-        self._given = context.params
-        self._folder = model_folder(self._given["model"])
-        self.manifest: Manifest = read_manifest(self._folder)
-        self._reading = replace(reading, raw=True)
-        self._ensemble: Any = None
 
-    def splits(self, files: Sequence[str]) -> list["Split"]:
-        from qe_ray.data.dataset import open_splits
+def _score(
+    jobs: Sequence["JobInput"], stored: "StoredEnsemble", precision: str, skip_invalid: bool, cuts: str = "review"
+) -> list["ScoredJob"]:
+    """Only this imports torch, so that a fault in the files is named at once."""
+    from qe_ray.cluster.runtime.progress import StatusLine
+    from qe_ray.review.scored import score_jobs
+    from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 
-        return [split for file in files for split in open_splits(file, self._reading, self.manifest.default_pair)]
-
-    def score(self, reading: "Reading") -> "ScoredJob":
-        from qe_ray.cluster.runtime.progress import StatusLine
-        from qe_ray.review.scored import score_job
-        from qe_ray.scoring.scorer import PredictOptions, Scorer
-
-        if self._ensemble is None:
-            manifest = self.manifest.with_moved(self._given["predictor"] or [])
-            self._ensemble = Scorer(self._folder, manifest, self._given["precision"])
-        asked, line = PredictOptions(cuts=self._given.get("cuts", "review"), checks=True, paragraphs=True), StatusLine()
-        return score_job(self._ensemble, reading, asked, self._given["skip_invalid"], partial(line.count, "Scored"))
+    scorer = Scorer(*stored, precision)
+    progress = partial(StatusLine().count, "Scored")
+    return score_jobs(scorer, jobs, replace(REVIEW_OPTIONS, cuts=cuts), skip_invalid, progress)
 
 
 def _check_share(value: float | None, option: str, ends: Collection[float]) -> None:
@@ -59,12 +48,12 @@ def _check_share(value: float | None, option: str, ends: Collection[float]) -> N
         raise InputError(f"{option} {value:g}: give a fraction between 0 and 1, such as 0.05 for 5%")
 
 
-def _print_review(job: "ScoredJob", summary: dict[str, Any], cut: float | None, worst: int) -> None:
+def _print_review(job: "ScoredJob", summary: dict[str, Any], skip_below: float | None, worst: int) -> None:
     from rich.console import Console
 
     from qe_ray.review.scored import reasons
 
-    names = ["segments", "words", "flagged", *["skipped"] * (cut is not None), "hter", "risk"]
+    names = ["segments", "words", "flagged", *["skipped"] * (skip_below is not None), "hter", "risk"]
     groups = [*summary["by_file"].items(), *summary["by_pair"].items()]
     groups += [("all", summary | {"skipped": summary["below_cut"]})] * (
         min(len(summary[by]) for by in ("by_file", "by_pair")) > 1
@@ -74,14 +63,13 @@ def _print_review(job: "ScoredJob", summary: dict[str, Any], cut: float | None, 
     if job.left_alone:
         print(harmless(f"Left alone: {reasons(job.left_alone)}"))
     console = Console(highlight=False)
-    for row in sorted((row for row in job.rows if row.risk >= (cut or 0)), key=lambda row: -row.risk)[:worst]:
+    for row in sorted((row for row in job.rows if row.risk >= (skip_below or 0)), key=lambda row: -row.risk)[:worst]:
         print()
         print_marked(console, row.prediction, f"{row.file}, {row.name}" if len(summary["by_file"]) > 1 else row.name)
 
 
 @options.reads_files("pair")
 def score(
-    context: typer.Context,
     reading: "ReadOptions",
     files: Annotated[list[str], Argument(metavar="FILE...", help="XLIFF, TMX, PO, XLSX, or a table such as CSV.")],
     model: Model = options.DEFAULT_MODEL,
@@ -97,18 +85,20 @@ def score(
     skip_invalid: options.SkipInvalid = False,
 ) -> None:
     """Score a translation job, with no training, and show the segments that most need a translator."""
+    from qe_ray.model.builtin import open_ensemble
     from qe_ray.review.outputs import check_output, write_output
     from qe_ray.review.scored import read_job, summary
     from qe_ray.storage import Location
 
     _check_share(skip_below, "--skip-below", (0, 1, math.nextafter(1, 2)))
-    splits = (scorer := _Scorer(context, reading)).splits(files)
+    stored = open_ensemble(model, predictor)
+    splits = _open(files, stored, reading)
     if out:
         check_output(Location.of(out), splits)
-    job = scorer.score(read_job(splits))
+    (job,) = _score([read_job(splits)], stored, precision, skip_invalid, cuts)
     figures = summary(job, skip_below)
     if out:
-        write_output(job, Location.of(out), scorer.manifest, figures, skip_below)
+        write_output(job, Location.of(out), stored.manifest, figures, skip_below)
         log.info(f"Wrote {Location.of(out)}")
     if as_json:
         print_json(figures)
@@ -126,7 +116,6 @@ def _print_curve(points: Sequence[Any]) -> None:
 
 @options.reads_files("post_edited", "pair")
 def threshold(
-    context: typer.Context,
     reading: "ReadOptions",
     file: Annotated[str, Argument(help="A job like those to come, with a post-edit column or --post-edited.")],
     tolerate: Annotated[float, Option(metavar="HTER", help="A skipped segment that needed more is a miss.")],
@@ -141,38 +130,40 @@ def threshold(
     """From your own post-edits, find the highest risk that is safe to leave unreviewed."""
     import numpy as np
 
-    from qe_ray.review import threshold as cutting
+    from qe_ray.model.builtin import open_ensemble
     from qe_ray.review.scored import read_post_edited
+    from qe_ray.review.threshold import chart, curve, rows_needed, safe_threshold
     from qe_ray.storage import Location
 
     _check_share(tolerate, "--tolerate", (0,))
     _check_share(miss_rate, "--miss-rate", ())
     if out and Location.of(out).suffix not in (".png", ".svg", ".pdf"):
         raise InputError(f"--out {out}: a chart must end in .png, .svg or .pdf")
-    rows = (scorer := _Scorer(context, reading)).score(read_post_edited(scorer.splits([file]))).rows
+    stored = open_ensemble(model, predictor)
+    rows = _score([read_post_edited(_open([file], stored, reading))], stored, precision, skip_invalid)[0].rows
     risks, missed = np.array([row.risk for row in rows]), np.array([r.segment.labels["hter"] > tolerate for r in rows])
-    cut, points = cutting.safe_cut(risks, missed, miss_rate), cutting.curve(risks, missed)
+    safe, points = safe_threshold(risks, missed, miss_rate), curve(risks, missed)
     if out:
-        Location.of(out).write_bytes(cutting.chart(points, cut, miss_rate, Location.of(out).suffix))
-    if cut:
+        Location.of(out).write_bytes(chart(points, safe, miss_rate, Location.of(out).suffix))
+    if safe:
         verdict = (
-            f"Use --skip-below {math.floor(cut.threshold * 1e4) / 1e4:g}. That skips {cut.skipped:.0%} of these "
-            f"{len(rows):,} segments, and {cut.miss_rate:.1%} of those needed more than {tolerate:g} HTER. With 95% "
+            f"Use --skip-below {math.floor(safe.threshold * 1e4) / 1e4:g}. That skips {safe.skipped:.0%} of these "
+            f"{len(rows):,} segments, and {safe.miss_rate:.1%} of those needed more than {tolerate:g} HTER. With 95% "
             f"confidence, at most {miss_rate:.1%} will in text like this."
         )
-    elif len(rows) < (needed := cutting.rows_needed(miss_rate)):
+    elif len(rows) < (needed := rows_needed(miss_rate)):
         verdict = (
             f"Too few rows: a miss rate of {miss_rate:.1%} cannot be shown with {len(rows):,}. "
             f"It takes at least {needed:,}, and usually ten times that."
         )
     else:
         verdict = (
-            f"No cut is safe: none keeps the misses under {miss_rate:.1%} with 95% confidence. "
+            f"No threshold is safe: none keeps the misses under {miss_rate:.1%} with 95% confidence. "
             "Add post-edits, tolerate more, or adapt the model."
         )
     if as_json:
         log.info(verdict)
-        found = asdict(cut) if cut else {"threshold": None, "skipped": 0.0, "miss_rate": None, "miss_rate_high": None}
+        found = asdict(safe) if safe else {"threshold": None, "skipped": 0.0, "miss_rate": None, "miss_rate_high": None}
         print_json(
             found | {"segments": len(rows), "curve": list(map(asdict, points[::-1][:: len(points) // 100 + 1][::-1]))}
         )
@@ -183,7 +174,6 @@ def threshold(
 
 @options.reads_files("pair")
 def rank(
-    context: typer.Context,
     reading: "ReadOptions",
     files: Annotated[list[str], Argument(metavar="FILE FILE...", help="Each engine's translation of the same job.")],
     model: Model = options.DEFAULT_MODEL,
@@ -195,15 +185,17 @@ def rank(
     """Compare engines on the same sources, by their mean risk."""
     import numpy as np
 
+    from qe_ray.model.builtin import open_ensemble
     from qe_ray.review.ranking import ranked, same_order
     from qe_ray.review.scored import read_job
 
     if len(files) < 2:
         raise InputError("rank needs at least two files, one for each engine")
-    scorer = _Scorer(context, reading)
-    readings = [read_job(scorer.splits([file])) for file in files]
-    orders = same_order(files, [[entry.segment for entry in own.entries] for own in readings])
-    rows = [[job.rows[at] for at in order] for job, order in zip(map(scorer.score, readings), orders, strict=True)]
+    stored = open_ensemble(model, predictor)
+    jobs = [read_job(_open([file], stored, reading)) for file in files]
+    orders = same_order(files, [[entry.segment for entry in job.entries] for job in jobs])
+    scored = _score(jobs, stored, precision, skip_invalid)
+    rows = [[job.rows[at] for at in order] for job, order in zip(scored, orders, strict=True)]
     engines = ranked(files, np.array([[r.risk for r in own] for own in rows]), np.array([r.words for r in rows[0]]))
     if as_json:
         print_json({"engines": engines, "segments": len(rows[0])})

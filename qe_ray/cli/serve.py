@@ -45,8 +45,7 @@ def serve(
     from qe_ray.cluster.batch.pool import Pool
     from qe_ray.cluster.runtime import session
     from qe_ray.formats.cells import checked_pair
-    from qe_ray.model.builtin import model_folder
-    from qe_ray.model.store import read_manifest
+    from qe_ray.model.builtin import open_ensemble
 
     if not (_is_loopback(host) or token):
         raise InputError(f"--host {host} lets other machines in, so it needs a token: set {_TOKEN}")
@@ -54,19 +53,15 @@ def serve(
         raise InputError("serve needs its extra: pip install 'qe-ray[serve]'")
     if not address:
         _check_port(host, port)
-    manifest = read_manifest(folder := model_folder(model)).with_moved(predictor or [])
-    pair, pool = (
-        checked_pair(pair, "--pair"),
-        Pool(address=address, actors=replicas, cpus=cpus_per_replica, gpus=gpus_per_replica),
-    )
+    stored, pair = open_ensemble(model, predictor), checked_pair(pair, "--pair")
+    pool = Pool(address=address, actors=replicas, cpus=cpus_per_replica, gpus=gpus_per_replica)
     pool.check("--replicas, --cpus-per-replica and --gpus-per-replica")
     from qe_ray.scoring.scorer import Scorer
 
-    # Downloads the predictor with a progress bar, and names any damage before Ray starts.
-    Scorer(folder, manifest, precision)
+    scorer = Scorer(*stored, precision)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     with session.connect(address):
         from qe_ray.cluster.serve.deployment import Service, run
 
-        service = Service(folder=folder, manifest=manifest, precision=precision, pair=pair, token=token)
+        service = Service(scorer=scorer, pair=pair, token=token)
         run(service, pool, host, port, lambda: print(f"Serving {url}/score; {url}/docs describes it", flush=True))

@@ -25,8 +25,15 @@ class Prose:
         return cls([words[at] for at in kept], kept, [starts[at] for at in kept])
 
 
-def with_words(segment: Segment, src: list[str], mt: list[str]) -> Segment:
-    return replace(segment, src=" ".join(src), mt=" ".join(mt), src_tokens=src, mt_tokens=mt, raw=False)
+def with_words(segment: Segment, src: list[str], mt: list[str], mt_places: Sequence[int]) -> Segment:
+    """`mt_places` are the tokens that `mt` stands for. The user's numbers for each token go along with them."""
+    evidence = {
+        name: numbers if len(numbers) == 1 else [numbers[at] for at in mt_places]
+        for name, numbers in segment.evidence.items()
+    }
+    return replace(
+        segment, src=" ".join(src), mt=" ".join(mt), src_tokens=src, mt_tokens=mt, evidence=evidence, raw=False
+    )
 
 
 def for_training(segment: Segment) -> Segment:
@@ -37,4 +44,4 @@ def for_training(segment: Segment) -> Segment:
     post_edit = segment.post_edit and Prose.of(" ".join(segment.post_edit), segment.post_edit, True).words
     if (src.words, mt.words, post_edit) == (segment.src_tokens, segment.mt_tokens, segment.post_edit):
         return segment
-    return replace(with_words(segment, src.words, mt.words), post_edit=post_edit)
+    return replace(with_words(segment, src.words, mt.words, mt.tokens), post_edit=post_edit)

@@ -1,4 +1,4 @@
-"""Which sentences the predictors can take. Nothing is cut to fit but a pseudo-PE, and that is counted.
+"""Which sentences the predictors can take. Nothing is truncated but a pseudo-PE, and that is counted.
 
 This needs only tokenisers, so it loads no weights and leaves a GPU alone.
 """
@@ -75,7 +75,7 @@ def refuse_error(segment: Segment, where: str, skip_invalid: bool) -> None:
 
 def warn_of_truncation(where: object, count: int) -> None:
     if count:
-        log.warning(f"{where}: {count} runaway pseudo-PE{'s were' if count > 1 else ' was'} cut to fit")
+        log.warning(f"{where}: {count} runaway pseudo-PE{'s were' if count > 1 else ' was'} truncated")
 
 
 def warn_of_lost_spellings(models: PinnedModels, trials: Sequence[TrialSettings], sample: Sequence[Segment]) -> None:

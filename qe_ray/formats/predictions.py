@@ -1,32 +1,20 @@
 """Predictions as Parquet, JSON Lines or CSV."""
 
-import csv
-import io
 import json
-import math
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats.carried import as_json
-from qe_ray.formats.cells import (
-    NUMBER,
-    PAIR_FIELDS,
-    is_readable,
-    parse_number,
-    parse_tags,
-    row_pair,
-    tag_names,
-)
+from qe_ray.formats.cells import PAIR_FIELDS, is_readable, parse_number, parse_tags, row_pair, tag_names
 from qe_ray.formats.columns import candidates, plain_name
 from qe_ray.formats.lines import DEFAULT_ENCODING
 from qe_ray.formats.results import Prediction, Span
 from qe_ray.formats.tables import open_table
+from qe_ray.formats.writing import FORMULA, write_tables
 from qe_ray.storage import Location
 from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.flags import Flag
@@ -43,9 +31,6 @@ _TAG_COLUMNS = (
 )
 _FLAG = pa.struct({"kind": pa.string(), "message": pa.string(), "start": pa.int64(), "end": pa.int64()})
 _METADATA_KEY = b"qe_ray"
-_ROW_GROUP = 8192
-# A spreadsheet shows a cell as text if it starts with an apostrophe. Text that has one already gets another.
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
 @dataclass(frozen=True)
@@ -98,55 +83,19 @@ def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema
     return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, schema)
 
 
-def csv_cell(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = as_json(value) if isinstance(value, list | dict) else str(value)
-    return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
-
-
-def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table], meta: dict[str, Any]) -> None:
-    waiting = [next(tables)]
-    with pq.ParquetWriter(stream, waiting[0].schema.with_metadata({_METADATA_KEY: as_json(meta)})) as writer:
-        for table in tables:
-            if sum(map(len, waiting)) >= _ROW_GROUP:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting = []
-            waiting.append(table)
-        writer.write_table(pa.concat_tables(waiting))
-
-
-def _as_text(table: pa.Table, suffix: str, first: bool) -> str:
-    rows = table.to_pylist()
-    if suffix == ".jsonl":
-        # JSON has no NaN, which a carried column may hold.
-        finite = ({k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()} for r in rows)
-        return "".join(as_json(row) + "\n" for row in finite)
-    text = io.StringIO()
-    lines = ([table.column_names] if first else []) + [list(row.values()) for row in rows]
-    # Quoting all text keeps a cell whole even where a spreadsheet splits at semicolons.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(csv_cell, line) for line in lines)
-    return text.getvalue()
-
-
 def write_predictions(file: Location, tables: Iterable[pa.Table], about: Mapping[str, Any]) -> None:
     meta = {"format_version": FORMAT_VERSION, **about}
     with file.writing() as stream:
-        if file.suffix == ".parquet":
-            _write_parquet(stream, iter(tables), meta)
-            return
-        rows = 0
-        for table in tables:
-            stream.write(_as_text(table, file.suffix, rows == 0).encode())
-            rows += len(table)
-        # Unlike Parquet, these formats cannot show by themselves that they were cut at the end of a line.
-        (file + ".meta.json").write_json(meta | {"rows": rows})
+        rows = write_tables(stream, file.suffix, tables, {_METADATA_KEY: as_json(meta)})
+        if file.suffix != ".parquet":
+            # Unlike Parquet, these formats cannot show by themselves that they were truncated at the end of a line.
+            (file + ".meta.json").write_json(meta | {"rows": rows})
 
 
 def _from_csv(name: str, cell: str) -> Any:
     if name in (*_TAG_COLUMNS, "flags"):
         return json.loads(cell) if cell else None
-    text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    text = cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
     return text if text or name in ("src", "mt") else None
 
 

@@ -1,7 +1,7 @@
 """Confidence intervals and tests of whether one system beats another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,23 +13,30 @@ from qe_ray.tasks import SENTENCE_TASKS, is_logit
 LEVEL = 0.05
 
 
-def _resampled(tally: Tally, samples: int, seed: int) -> dict[str, Array]:
-    """Each score over bootstrap samples of each pair's sentences. Equal seeds draw equal samples for two systems."""
+def resamples(groups: Collection[Array], samples: int, seed: int) -> Iterator[list[Array]]:
+    """Bootstrap samples of each group's rows. Equal seeds draw equal samples, which pairs two systems."""
     random = np.random.default_rng(seed)
-    draws = (
-        [rows[random.integers(len(rows), size=len(rows))] for rows in tally.pairs.values()] for _ in range(samples)
-    )
-    scores = [mean_over_pairs(map(tally.scores_of, draw)) for draw in draws]
+    return ([rows[random.integers(len(rows), size=len(rows))] for rows in groups] for _ in range(samples))
+
+
+def two_sided_p(differences: Array) -> float:
+    """From the difference between two systems in each sample."""
+    against = min((differences <= 0).sum(), (differences >= 0).sum())
+    return min(1.0, float(2 * (against + 1) / (np.isfinite(differences).sum() + 1)))
+
+
+def _resampled(tally: Tally, samples: int, seed: int) -> dict[str, Array]:
+    scores = [mean_over_pairs(map(tally.scores_of, draw)) for draw in resamples(tally.pairs.values(), samples, seed)]
     return {name: np.array([row.get(name) for row in scores], dtype=np.float64) for name in tally.scores()}
 
 
-def _interval(values: Array) -> list[float] | None:
+def interval(values: Array) -> list[float] | None:
     defined = values[~np.isnan(values)]
     return np.quantile(defined, [LEVEL / 2, 1 - LEVEL / 2]).tolist() if len(defined) else None
 
 
 def confidence_intervals(tally: Tally, samples: int, seed: int) -> dict[str, list[float] | None]:
-    return {name: _interval(values) for name, values in _resampled(tally, samples, seed).items()}
+    return {name: interval(values) for name, values in _resampled(tally, samples, seed).items()}
 
 
 def paired_bootstrap(
@@ -50,13 +57,12 @@ def paired_bootstrap(
         if first is None or second is None:
             continue
         differences = drawn_b[name] - drawn_a[name]
-        against = min((differences <= 0).sum(), (differences >= 0).sum())
-        p_value = min(1.0, float(2 * (against + 1) / (np.isfinite(differences).sum() + 1)))
+        p_value = two_sided_p(differences)
         results[name] = {
             "a": first,
             "b": second,
             "difference": second - first,
-            "interval": _interval(differences),
+            "interval": interval(differences),
             "p_value": p_value,
             "significant": p_value < LEVEL,
         }

@@ -1,9 +1,7 @@
 """What `score --out` writes, chosen by the file's ending."""
 
 import base64
-import csv
 import hashlib
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,8 @@ from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
 from qe_ray.formats.carried import CarriedColumns
-from qe_ray.formats.predictions import as_table, csv_cell, refuse_overwriting, schema_for, write_predictions
+from qe_ray.formats.predictions import as_table, refuse_overwriting, schema_for, write_predictions
+from qe_ray.formats.writing import delimited
 from qe_ray.model.store import Manifest
 from qe_ray.review import wording
 from qe_ray.review.scored import ScoredJob, reasons
@@ -35,15 +34,13 @@ def check_output(out: Location, splits: Sequence[Split]) -> None:
         raise InputError(f"--out {out}: is a folder; name a file")
 
 
-def _for_excel(job: ScoredJob, cut: float | None) -> bytes:
+def _for_excel(job: ScoredJob, threshold: float | None) -> bytes:
     """Without the byte-order mark, Excel takes UTF-8 for the system's code page."""
-    table, text = wording.review_table(job.rows, cut), io.StringIO()
-    lines = [list(table[0]), *(list(row.values()) for row in table)]
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(csv_cell, line) for line in lines)
-    return text.getvalue().encode("utf-8-sig")
+    table = wording.review_table(job.rows, threshold)
+    return delimited([table[0].keys(), *map(dict.values, table)]).encode("utf-8-sig")
 
 
-def _page(job: ScoredJob, summary: Mapping[str, Any], cut: float | None) -> bytes:
+def _page(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -> bytes:
     from jinja2 import Environment, StrictUndefined
 
     template, script = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.html.jinja", "page.js"))
@@ -56,17 +53,17 @@ def _page(job: ScoredJob, summary: Mapping[str, Any], cut: float | None) -> byte
         pairs=summary["by_pair"],
         left_alone=reasons(job.left_alone),
         rows=sorted(job.rows, key=lambda row: -row.risk),
-        cut=cut,
+        threshold=threshold,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     ).encode()
 
 
-def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest, cut: float | None) -> None:
+def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest, threshold: float | None) -> None:
     """With `predict`'s columns."""
     names = [name for split in job.splits for name in split.other_columns if name != "lp"]
-    rows = [row.row | ({} if cut is None else {"decision": wording.decision(row, cut)}) for row in job.rows]
-    carried = CarriedColumns(list(dict.fromkeys(names + ["decision"] * (cut is not None))), None)
+    rows = [row.row | ({} if threshold is None else {"decision": wording.decision(row, threshold)}) for row in job.rows]
+    carried = CarriedColumns(list(dict.fromkeys(names + ["decision"] * (threshold is not None))), None)
     carried.observe(rows)
     table = as_table([row.prediction for row in job.rows], 0, schema_for(manifest.weights, with_pair=True, checks=True))
     about = manifest.about | {"checks": True, "pair_columns": {"lp": "lp"}}
@@ -74,19 +71,19 @@ def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest, cut: f
 
 
 def write_output(
-    job: ScoredJob, out: Location, manifest: Manifest, summary: Mapping[str, Any], cut: float | None
+    job: ScoredJob, out: Location, manifest: Manifest, summary: Mapping[str, Any], threshold: float | None
 ) -> None:
     if out.suffix == ".xlsx":
         from qe_ray.review.sheet import review_sheet
 
-        out.write_bytes(review_sheet(job, summary, cut))
+        out.write_bytes(review_sheet(job, summary, threshold))
     elif out.suffix == ".html":
-        out.write_bytes(_page(job, summary, cut))
+        out.write_bytes(_page(job, summary, threshold))
     elif out.suffix == ".csv":
-        out.write_bytes(_for_excel(job, cut))
+        out.write_bytes(_for_excel(job, threshold))
     elif out.suffix in _FOR_ANY_INPUT:
-        _write_predictions(job, out, manifest, cut)
+        _write_predictions(job, out, manifest, threshold)
     else:
         table = job.splits[0].table
         assert table and table.annotated
-        out.write_bytes(table.annotated([wording.note(row, cut) for row in job.rows]))
+        out.write_bytes(table.annotated([wording.note(row, threshold) for row in job.rows]))

@@ -8,6 +8,7 @@ import numpy as np
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.metrics.layouts import Array
+from qe_ray.metrics.significance import interval, resamples, two_sided_p
 
 _RESAMPLES = 2000
 
@@ -25,24 +26,19 @@ def same_order(files: Sequence[str], engines: Sequence[Sequence[Segment]]) -> li
 
 def ranked(files: Sequence[str], risks: Array, words: Array) -> list[dict[str, Any]]:
     """`risks` is [engines, segments]. Each resample draws the same segments for all engines."""
-    random, weights = np.random.default_rng(0), words.clip(min=1)
-    draws = (random.integers(len(weights), size=len(weights)) for _ in range(_RESAMPLES))
-    resampled = np.stack([np.average(risks[:, rows], 1, weights[rows]) for rows in draws], 1)
+    weights = words.clip(min=1)
+    draws = resamples([np.arange(len(weights))], _RESAMPLES, seed=0)
+    resampled = np.stack([np.average(risks[:, rows], 1, weights[rows]) for (rows,) in draws], 1)
     means = np.average(risks, 1, weights)
     best, *_ = order = np.argsort(means, kind="stable").tolist()
-
-    def p_value(engine: int) -> float:
-        """Two-sided, since which engine is best was not known beforehand."""
-        lead = means[engine] - means[best]
-        as_large = np.abs(resampled[engine] - resampled[best] - lead) >= lead
-        return float((as_large.sum() + 1) / (_RESAMPLES + 1)) if len(weights) > 1 else 1.0
-
+    # One segment gives the same sample every time, and so shows nothing.
+    p_values = [two_sided_p(own - resampled[best]) if len(weights) > 1 else 1.0 for own in resampled]
     return [
         {
             "file": files[engine],
             "risk": float(means[engine]),
-            "interval": np.quantile(resampled[engine], [0.025, 0.975]).tolist(),
-            "p_against_best": None if engine == best else p_value(engine),
+            "interval": interval(resampled[engine]),
+            "p_against_best": None if engine == best else p_values[engine],
         }
         for engine in order
     ]

@@ -10,15 +10,14 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import JSONResponse
 
-from qe_ray.data.segment import MAX_CHARACTERS, Segment
+from qe_ray.data.segment import MAX_CHARACTERS
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import schema_for
 from qe_ray.formats.results import Prediction
-from qe_ray.scoring.rows import checked_segments
-from qe_ray.scoring.scorer import PredictOptions, Scorer
+from qe_ray.scoring.rows import read_rows, row_place
+from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, Scorer
 
 MAX_ROWS, MAX_BYTES = 1000, 5 * 10**6
-REVIEW_OPTIONS = PredictOptions(cuts="review", checks=True, paragraphs=True)
 _TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
 _ROW = {
     "type": "object",
@@ -59,14 +58,18 @@ async def _rows_of(request: Request) -> list[Any]:
 
 
 def application(
-    ensemble: Scorer,
-    predict: Callable[[list[Segment]], Awaitable[list[Prediction]]],
+    scorer: Scorer,
+    predict: Callable[[list[CheckedRow]], Awaitable[list[Prediction]]],
     pair: str | None,
     token: str | None,
 ) -> FastAPI:
     """Each request is checked before `predict` may join it to others, so that a bad one fails alone."""
     app = FastAPI(title="qe-ray", version="1", redoc_url=None)
-    names = schema_for(ensemble.manifest.weights, with_pair=True, checks=True).names[1:]
+    names = schema_for(scorer.manifest.weights, with_pair=True, checks=True).names[1:]
+
+    def check(rows: list[Any]) -> list[CheckedRow]:
+        segments = read_rows(rows, scorer.manifest, pair, raw=True)
+        return scorer.check(segments, REVIEW_OPTIONS, row_place, skip_invalid=False)
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -80,11 +83,11 @@ def application(
             raise HTTPException(401, "send the token, as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
         rows = await _rows_of(request)
         try:
-            segments = await asyncio.to_thread(checked_segments, ensemble, rows, REVIEW_OPTIONS, pair, True, False)
+            checked = await asyncio.to_thread(check, rows)
         except InputError as error:
             cause = str(error).partition(", or pass ")[0]
             raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
-        found = map(asdict, await predict(segments))
+        found = map(asdict, await predict(checked))
         return JSONResponse(
             {"rows": [{"id": at} | {name: row[name] for name in names} for at, row in enumerate(found)]}
         )

@@ -32,10 +32,10 @@ def _summary_sheet(book: Any, summary: Mapping[str, Any], job: ScoredJob) -> Non
         sheet.write_string(at, 0, line)
 
 
-def review_sheet(job: ScoredJob, summary: Mapping[str, Any], cut: float | None) -> bytes:
+def review_sheet(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -> bytes:
     if len(job.rows) > MOST_ROWS:
         raise InputError(f"{len(job.rows):,} segments are more than a sheet's {MOST_ROWS:,} rows; write .parquet")
-    table, content = review_table(job.rows, cut), io.BytesIO()
+    table, content = review_table(job.rows, threshold), io.BytesIO()
     texts = {split.columns.get(side, side): side for split in job.splits for side in ("src", "mt")}
     with xlsxwriter.Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         sheet, names = book.add_worksheet("Review"), list(table[0])

@@ -14,7 +14,7 @@ _MOST_STARTS = 4
 
 
 @dataclass(frozen=True)
-class Cut:
+class OperatingPoint:
     """Segments whose risk is below `threshold` are the share `skipped`; `miss_rate` of those needed more editing."""
 
     threshold: float
@@ -23,34 +23,37 @@ class Cut:
     miss_rate_high: float
 
 
-def rows_needed(miss_rate: float, doubt: float = 1 - CONFIDENCE) -> int:
+def rows_needed(miss_rate: float, alpha: float = 1 - CONFIDENCE) -> int:
     """To show that rate even if none of them is a miss."""
-    return math.ceil(math.log(doubt) / math.log(1 - miss_rate))
+    return math.ceil(math.log(alpha) / math.log(1 - miss_rate))
 
 
-def _upper_bound(misses: int, rows: int, doubt: float) -> float:
+def _upper_bound(misses: int, rows: int, alpha: float) -> float:
     """Clopper and Pearson's."""
-    return 1.0 if misses == rows else float(betaincinv(misses + 1, rows - misses, 1 - doubt))
+    return 1.0 if misses == rows else float(betaincinv(misses + 1, rows - misses, 1 - alpha))
 
 
 def _steps(risks: Array, missed: Array) -> list[tuple[float, int, int]]:
-    """Each cut that differs, with the rows below it and their misses."""
+    """Each threshold that differs, with the rows below it and their misses."""
     order = np.argsort(risks, kind="stable")
     above, misses = np.append(risks[order][1:], np.nextafter(risks.max(), 2)), missed[order].cumsum()
     return [(float(above[at]), at + 1, int(misses[at])) for at in np.flatnonzero(above > risks[order]).tolist()]
 
 
-def curve(risks: Array, missed: Array) -> list[Cut]:
-    """Each bound holds for its cut alone, and so not for one picked by looking at them all."""
+def curve(risks: Array, missed: Array) -> list[OperatingPoint]:
+    """Each bound holds for its threshold alone, and so not for one picked by looking at them all."""
     steps = _steps(risks, missed)
-    return [Cut(cut, n / len(risks), misses / n, _upper_bound(misses, n, 1 - CONFIDENCE)) for cut, n, misses in steps]
+    return [
+        OperatingPoint(threshold, n / len(risks), misses / n, _upper_bound(misses, n, 1 - CONFIDENCE))
+        for threshold, n, misses in steps
+    ]
 
 
-def safe_cut(risks: Array, missed: Array, miss_rate: float) -> Cut | None:
-    """Cuts are tested from the lowest up, and the first to fail uses up the doubt that was allowed so far.
+def safe_threshold(risks: Array, missed: Array, miss_rate: float) -> OperatingPoint | None:
+    """Thresholds are tested in ascending order, with a total error rate of 5%: Wiens's fallback procedure.
 
-    An early miss would thus end the search, so the doubt is handed out in shares, at starts fixed beforehand.
-    This is Wiens's fallback procedure: the chance that it passes any unsafe cut stays within the whole doubt.
+    The first to fail uses up the error rate that was allowed so far. So that an early miss does not end the search,
+    the rate is handed out in shares, at starts fixed beforehand.
     """
 
     def starts(count: int) -> list[int]:
@@ -61,19 +64,19 @@ def safe_cut(risks: Array, missed: Array, miss_rate: float) -> Cut | None:
 
     room = len(risks) / rows_needed(miss_rate)
     waiting = starts(max(1, min(_MOST_STARTS, int(math.log2(max(1, room))))))
-    share, doubt, best = (1 - CONFIDENCE) / max(1, len(waiting)), 0.0, None
-    for cut, rows, misses in _steps(risks, missed):
+    share, alpha, best = (1 - CONFIDENCE) / max(1, len(waiting)), 0.0, None
+    for threshold, rows, misses in _steps(risks, missed):
         while waiting and waiting[0] <= rows:
-            doubt += share
+            alpha += share
             waiting.pop(0)
-        if doubt and (high := _upper_bound(misses, rows, doubt)) <= miss_rate:
-            best = Cut(cut, rows / len(risks), misses / rows, high)
+        if alpha and (high := _upper_bound(misses, rows, alpha)) <= miss_rate:
+            best = OperatingPoint(threshold, rows / len(risks), misses / rows, high)
         else:
-            doubt = 0.0
+            alpha = 0.0
     return best
 
 
-def chart(points: list[Cut], chosen: Cut | None, miss_rate: float, ending: str) -> bytes:
+def chart(points: list[OperatingPoint], chosen: OperatingPoint | None, miss_rate: float, ending: str) -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 

@@ -45,25 +45,25 @@ def suspects_in_words(prediction: Prediction) -> str:
     return ", ".join(found)
 
 
-def decision(row: Scored, cut: float | None) -> str | None:
-    return None if cut is None else "skip" if row.risk < cut else "review"
+def decision(row: Scored, threshold: float | None) -> str | None:
+    return None if threshold is None else "skip" if row.risk < threshold else "review"
 
 
-def note(row: Scored, cut: float | None) -> str:
+def note(row: Scored, threshold: float | None) -> str:
     """One line."""
-    verdict, suspects = decision(row, cut), suspects_in_words(row.prediction)
+    verdict, suspects = decision(row, threshold), suspects_in_words(row.prediction)
     parts = [f"risk {row.risk:.2f}" + (f" ({verdict})" if verdict else ""), flags_in_words(row.prediction)]
     return " ".join("; ".join(filter(None, [*parts, suspects and f"suspect: {suspects}"])).split())
 
 
-def review_table(rows: Sequence[Scored], cut: float | None) -> list[dict[str, Any]]:
+def review_table(rows: Sequence[Scored], threshold: float | None) -> list[dict[str, Any]]:
     """The user's columns, the id first, and then ours. All rows have the same keys."""
     theirs = sorted(dict.fromkeys(name for row in rows for name in row.row), key=lambda name: plain_name(name) != "id")
     titles = {name: f"input_{name}" if plain_name(name) in OWN_COLUMNS else name for name in theirs}
     ours = [
         {
             "risk": row.risk,
-            "decision": decision(row, cut),
+            "decision": decision(row, threshold),
             "flags": flags_in_words(row.prediction),
             "suspect": suspects_in_words(row.prediction),
         }

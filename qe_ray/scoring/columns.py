@@ -23,19 +23,19 @@ _ALWAYS = ("id", "error")
 
 @dataclass(frozen=True, kw_only=True)
 class OutputColumns:
-    asked: PredictOptions = field(default_factory=PredictOptions)
+    options: PredictOptions = field(default_factory=PredictOptions)
     only: tuple[str, ...] = ()
     keep_below: float | None = None
 
     def checked(self, manifest: Manifest, carried: Sequence[str] | None) -> "OutputColumns":
-        """With no more tasks asked for than its columns need. No `carried` means that they are not known yet."""
+        """With no more tasks than its columns need. No `carried` means that they are not known yet."""
         own = schema_for(manifest.weights, with_pair=True, checks=True).names
         known = [*own, *(title for name in carried or () for title in (name, f"input_{name}"))]
-        for name in (name for name in self.only if carried is not None and name not in known):
-            raise InputError(f"--only {name}: no such column; there are {', '.join(known)}")
-        if "flags" in self.only and not self.asked.checks:
+        if unknown := [name for name in self.only if carried is not None and name not in known]:
+            raise InputError(f"--only {unknown[0]}: no such column; there are {', '.join(known)}")
+        if "flags" in self.only and not self.options.checks:
             raise InputError("--only flags needs --checks")
-        risky = self.keep_below is not None or "risk" in self.only or self.asked.paragraphs
+        risky = self.keep_below is not None or "risk" in self.only or self.options.paragraphs
         if risky and not risk_tasks(manifest.weights):
             raise InputError("this model predicts neither HTER, word tags nor critical errors, so it has no risk")
         if not self.only:
@@ -44,18 +44,23 @@ class OutputColumns:
         tasks |= {_ALSO[name] for name in self.only if name in _ALSO} | set(risk_tasks(manifest.weights) * risky)
         # A job that wants no score at all still runs one task.
         tasks = tasks & manifest.weights.keys() or {next(iter(manifest.weights))}
-        return replace(self, asked=replace(self.asked, tasks=tuple(task for task in manifest.weights if task in tasks)))
+        return replace(
+            self, options=replace(self.options, tasks=tuple(task for task in manifest.weights if task in tasks))
+        )
 
     def schema(self, manifest: Manifest, with_pair: bool) -> pa.Schema:
         if not self.only:
-            return schema_for(manifest.weights, with_pair, self.asked.checks)
+            return schema_for(manifest.weights, with_pair, self.options.checks)
         return pa.schema(own for own in schema_for(manifest.weights, True, True) if own.name in (*self.only, *_ALWAYS))
 
     def carried(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if not self.only or name in self.only or f"input_{name}" in self.only]
 
-    def table(self, predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> tuple[pa.Table, list[int]]:
-        """The rows to write, and their places among the predictions."""
-        table, cut = as_table(predictions, first_id, schema), self.keep_below
-        kept = [at for at, row in enumerate(predictions) if cut is None or (row.risk is not None and row.risk < cut)]
-        return table if cut is None else table.take(pa.array(kept, pa.int64())), kept
+    def table(self, predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> pa.Table:
+        """The rows to write. Their ids count from `first_id`, over all the predictions."""
+        table, threshold = as_table(predictions, first_id, schema), self.keep_below
+        if threshold is None:
+            return table
+        return table.filter(
+            pa.array([row.risk is not None and row.risk < threshold for row in predictions], pa.bool_())
+        )

@@ -20,13 +20,16 @@ class Drift:
     pairs: Counter[str] = field(default_factory=Counter)
     with_pseudo_pe: int = 0
     distance: float = 0.0
-    cut: int = 0
+    truncated: int = 0
+
+    def add_pseudo_pe(self, distance: float, truncated: bool) -> None:
+        self.add(Drift(with_pseudo_pe=1, distance=distance, truncated=truncated))
 
     def add(self, other: "Drift") -> None:
         self.pairs += other.pairs
         self.with_pseudo_pe += other.with_pseudo_pe
         self.distance += other.distance
-        self.cut += other.cut
+        self.truncated += other.truncated
 
     def warn(self, manifest: Manifest, where: object) -> None:
         if manifest.languages:
@@ -40,7 +43,7 @@ class Drift:
                 f"{where}: {sum(others.values()):,} rows are of a pair that the model was not trained on ({counts}); "
                 f"it knows {', '.join(manifest.pairs)}, so their scores may be off"
             )
-        warn_of_truncation(where, self.cut)
+        warn_of_truncation(where, self.truncated)
         if manifest.pseudo_pe_distance is None or self.with_pseudo_pe < _DRIFT_SENTENCES:
             return
         (tuned_on, spread), mean = manifest.pseudo_pe_distance, self.distance / self.with_pseudo_pe

@@ -34,14 +34,15 @@ def _joined(sentences: Sequence[range], picked: range) -> range:
 
 
 class Pieces:
-    """`fits` says whether the model can take a piece."""
+    """The model reads `to_read`, unless there is a `problem`. `find_problem` says why it cannot take a piece."""
 
-    def __init__(self, segment: Segment, paragraphs: bool, fits: Callable[[Segment], bool]) -> None:
+    def __init__(self, segment: Segment, paragraphs: bool, find_problem: Callable[[Segment], str | None]) -> None:
         self._segment = segment
         self._src = Prose.of(segment.src, segment.src_tokens, segment.raw)
         self._mt = Prose.of(segment.mt, segment.mt_tokens, segment.raw)
         self._sentences = [range(len(self._src.words))], [range(len(self._mt.words))]
-        self._lattice, self._groups = None, [Group((0, 0), (1, 1))]
+        only_tags = segment.mt_tokens and not (self._src.words or self._mt.words)
+        self._lattice, groups = None, [] if only_tags else [Group((0, 0), (1, 1))]
         # A pseudo-PE that came with the row cannot be split along with it.
         if paragraphs and self._src.words and self._mt.words and not segment.pseudo_pes:
             source, target = languages_of(segment.pair)
@@ -54,9 +55,15 @@ class Pieces:
 
             sides = zip((self._src, self._mt), self._sentences, strict=True)
             self._lattice = Lattice(*([size("".join(p.words[r.start : r.stop])) for r in own] for p, own in sides))
-            # Single sentences stay even if too long, so that they are refused and not taken for omissions.
-            listed = self._lattice.shortlist()
-            self._groups = [g for g in listed if len(g.src) == len(g.mt) == 1 or fits(self._as_segment(g))]
+            groups = self._lattice.shortlist()
+        self._read: dict[Group, Segment] = {}
+        self.problem: str | None = None
+        for group in groups:
+            if not (problem := find_problem(piece := self._as_segment(group))):
+                self._read[group] = piece
+            elif len(group.src) == len(group.mt) == 1:
+                # Left out like a larger group, it would be taken for an omission.
+                self.problem = self.problem or problem
 
     def _words(self, group: Group) -> tuple[range, range]:
         return _joined(self._sentences[0], group.src), _joined(self._sentences[1], group.mt)
@@ -65,19 +72,18 @@ class Pieces:
         src, mt = self._words(group)
         words = self._src.words[src.start : src.stop], self._mt.words[mt.start : mt.stop]
         unchanged = words == (self._segment.src_tokens, self._segment.mt_tokens)
-        return self._segment if unchanged else with_words(self._segment, *words)
+        return self._segment if unchanged else with_words(self._segment, *words, self._mt.tokens[mt.start : mt.stop])
 
     @property
     def to_read(self) -> list[Segment]:
-        only_tags = self._segment.mt_tokens and not (self._src.words or self._mt.words)
-        return [] if only_tags else list(map(self._as_segment, self._groups))
+        return list(self._read.values())
 
     def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Iterable[str]) -> Prediction:
         """From a prediction for each of `to_read`."""
-        if not self._lattice and found and self._as_segment(self._groups[0]) is self._segment:
+        if not self._lattice and found and self.to_read[0] is self._segment:
             return found[0]
-        judged = dict(zip(self._groups, found, strict=False))
-        path = self._lattice.best(self._groups, lambda group: _wrongness(judged[group])) if self._lattice else judged
+        judged = dict(zip(self._read, found, strict=True))
+        path = self._lattice.best(list(judged), lambda group: _wrongness(judged[group])) if self._lattice else judged
         pieces, columns = [_Piece(*self._words(g), judged.get(g)) for g in path], unscored(self._segment)
         for task in tasks:
             columns |= self._tags(task, pieces) if task in TAG_TASKS else _scores(task, pieces, decisions)

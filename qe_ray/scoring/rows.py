@@ -1,6 +1,6 @@
-"""Rows that come as mappings, from Python or over HTTP."""
+"""Rows that come as mappings or as a frame, from Python or over HTTP."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qe_ray.data.segment import Segment, parse_segment
@@ -8,34 +8,48 @@ from qe_ray.data.split import SAMPLE_ROWS, warn_if_untokenised
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns
 from qe_ray.formats.cells import checked_pair, row_pair
-from qe_ray.scoring.scorer import PredictOptions, Scorer
+from qe_ray.formats.frames import as_arrow, is_frame, plain_value
+from qe_ray.model.store import Manifest
+
+row_place = "rows[{}]".format
 
 
-def _segments(rows: Sequence[Any], pair: str | None, raw: bool) -> Iterator[Segment]:
-    for index, row in ((index, row) for index, row in enumerate(rows) if not isinstance(row, Mapping)):
-        raise InputError(
-            f'rows[{index}]: expected a mapping such as {{"src": ..., "mt": ...}}, not {type(row).__name__}'
-        )
-    top = rows[:SAMPLE_ROWS]
-    strangers = columns.misleading(list({str(key): None for row in top for key in row}), {}, lambda: top, "rows")
-    for index, row in enumerate(rows):
-        found = columns.resolve([key for key in map(str, row) if key not in strangers], {}, f"rows[{index}]")
-        cells = {"src": None, "mt": None} | {n: row[key] for n, key in found.items() if n not in columns.LABEL_FIELDS}
+def unreadable(line: int, error: CellError) -> Segment:
+    return Segment(line=line, src="", mt="", src_tokens=[], mt_tokens=[], error=str(error))
+
+
+def _mapping(row: object, where: str) -> dict[str, Any]:
+    if not isinstance(row, Mapping):
+        raise InputError(f'{where}: expected a mapping such as {{"src": ..., "mt": ...}}, not {type(row).__name__}')
+    return {str(key): plain_value(value) for key, value in row.items()}
+
+
+def _cells(row: Mapping[str, Any], strangers: list[str], evidence: Iterable[str], where: str) -> dict[str, Any]:
+    """By field. In a frame, a row without a pseudo-PE has a null there."""
+    found = columns.resolve([key for key in row if key not in strangers], {}, where)
+    cells = {name: row[key] for name, key in found.items() if name not in columns.LABEL_FIELDS and row[key] is not None}
+    numbers = {columns.evidence_field(n): row[columns.evidence_column(list(row), n, where)] for n in evidence}
+    return {"src": None, "mt": None} | cells | numbers
+
+
+def read_rows(given: Any, manifest: Manifest, pair: str | None, raw: bool, skip_invalid: bool = False) -> list[Segment]:
+    """With `skip_invalid`, a row with a cell that cannot be read gets an error."""
+    listed = as_arrow(given).to_pylist() if is_frame(given) else given
+    rows = [_mapping(row, row_place(at)) for at, row in enumerate(listed)]
+    pair, top = checked_pair(pair, "pair") or manifest.default_pair, rows[:SAMPLE_ROWS]
+    strangers = columns.misleading(list({key: None for row in top for key in row}), {}, lambda: top, "rows")
+    segments, evidence = [], manifest.evidence_columns
+    for at, row in enumerate(rows):
+        cells = _cells(row, strangers, evidence, row_place(at))
         try:
             if not row_pair(cells, pair):
-                raise CellError("lp", 'this model knows several pairs; give the row an "lp", or pass pair=')
-            yield parse_segment(cells, index, pair, raw)
+                cure = 'give the row an "lp", or pass pair='
+                raise InputError(f"{row_place(at)}: this model knows several pairs; {cure}")
+            segments.append(parse_segment(cells, at, pair, raw))
         except CellError as error:
-            raise InputError(f"rows[{index}]: {error}") from error
-
-
-def checked_segments(
-    ensemble: Scorer, rows: Sequence[Any], asked: PredictOptions, pair: str | None, raw: bool, skip_invalid: bool
-) -> list[Segment]:
-    segments = list(_segments(rows, checked_pair(pair, "pair") or ensemble.manifest.default_pair, raw))
+            if not skip_invalid:
+                raise InputError(f"{row_place(at)}: {error}") from error
+            segments.append(unreadable(at, error))
     if not raw:
         warn_if_untokenised([{"src": s.src, "mt": s.mt} for s in segments[:SAMPLE_ROWS]], "rows", "raw=True")
-    limits = ensemble.limits(next((f"rows[{s.line}]" for s in segments if not s.pseudo_pes and not s.error), None))
-    for segment in segments:
-        ensemble.mark(limits, segment, f"rows[{segment.line}]", skip_invalid, asked)
     return segments

@@ -1,15 +1,19 @@
-"""Running a stored ensemble over segments."""
+"""The one way from segments to predictions: check, split, predict, warn. Every front end goes through it."""
 
+import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
 
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.tensors import read_tensors
 from qe_ray.config.settings import TrialSettings
-from qe_ray.data.labelling import split_like
+from qe_ray.data.labelling import chunks, split_like
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.features.adapted import AdaptedTranslators
@@ -22,12 +26,20 @@ from qe_ray.hardware import Compute, check_precision, threads_for
 from qe_ray.model.calibration import CUTS
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
-from qe_ray.model.store import Manifest, Weights, checked_file
+from qe_ray.model.store import Manifest, checked_file
 from qe_ray.scoring.answers import predictions_from, unscored, with_empty_mt_rule
 from qe_ray.scoring.drift import Drift
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.scoring.risk import with_checks
 from qe_ray.storage import Location
+
+# Rows at a time. Fewer, where somebody watches the progress.
+_CHUNK_ROWS, _WATCHED_ROWS = 2048, 256
+_IMPORTED_IN = os.getpid()
+# From a row's index to the name of its place, such as "job.csv, line 7".
+Where = Callable[[int], str]
+# Is told how many rows are done, and of how many.
+Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +57,24 @@ class PredictOptions:
             raise InputError(f"cuts must be {' or '.join(CUTS)}, not {self.cuts!r}")
 
 
+DEFAULT_OPTIONS = PredictOptions()
+REVIEW_OPTIONS = PredictOptions(cuts="review", checks=True, paragraphs=True)
+
+
+class CheckedRow(NamedTuple):
+    """It can be pickled, so that one process may check it and another predict. A row with an error has no pieces."""
+
+    segment: Segment
+    pieces: Pieces | None
+
+
+def _model_input(segment: Segment) -> Hashable:
+    """Equal for rows that must get equal scores."""
+    words = (segment.src_tokens, segment.mt_tokens, *segment.pseudo_pes, ["\0"], *segment.adapted_pes)
+    evidence = tuple((name, *numbers) for name, numbers in segment.evidence.items())
+    return segment.pair, segment.src, segment.mt, segment.raw, tuple(map(tuple, words)), evidence
+
+
 def load_member(settings: TrialSettings, file: Location, models: PinnedModels) -> Estimator:
     estimator = Estimator(settings, models)
     estimator.load_weights(read_tensors(file), str(file))
@@ -52,103 +82,159 @@ def load_member(settings: TrialSettings, file: Location, models: PinnedModels) -
 
 
 class Scorer:
-    """Safe across threads. It loads weights, and takes a GPU, only when it first predicts."""
+    """Safe across threads. It loads weights, and takes a GPU, only when it first predicts; a pickle holds none."""
 
     def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto") -> None:
         check_precision(precision)
         self.folder, self.manifest, self.precision = folder, manifest, precision
-        self._files = [checked_file(folder, member.file) for member in manifest.members]
-        self._rates_file = manifest.edit_rates_file and checked_file(folder, manifest.edit_rates_file)
-        self._reads_post_edit = manifest.reads_post_edit
-        self._translator_files = [checked_file(folder, name) for name in manifest.translator_files]
-        models = PinnedModels(manifest.models, manifest.pair)
-        self._limits = Limits(models, manifest.settings, adapted=manifest.adapted_model)
-        self._loading = threading.RLock()
+        self._reads_post_edit, self._loading = manifest.reads_post_edit, threading.RLock()
+        # The manifest with its pseudo-PE model pinned too, once a row has needed that.
+        self._translating: Manifest | None = None
+        # Damage is named, and the predictor downloaded, before any work begins.
+        _ = self._files, self._limits
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("folder", "manifest", "precision", "_translating")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _reads_post_edit=state["manifest"].reads_post_edit, _loading=threading.RLock())
+
+    @property
+    def model_names(self) -> list[str]:
+        """The pretrained models that the rows checked so far need."""
+        return [source.name for source in (self._translating or self.manifest).models.values()]
+
+    @cached_property
+    def _files(self) -> dict[str, Location]:
+        manifest = self.manifest
+        names = [*(member.file for member in manifest.members), manifest.edit_rates_file, *manifest.translator_files]
+        return {name: checked_file(self.folder, name) for name in names if name}
 
     @cached_property
     def _members(self) -> tuple[list[Estimator], EditRates | None]:
-        models = PinnedModels(self.manifest.models, self.manifest.pair, Compute.here(self.precision))
-        members = [load_member(*both, models) for both in zip(self.manifest.settings, self._files, strict=True)]
-        return members, EditRates(self._rates_file.read_json()) if self._rates_file else None
+        manifest = self.manifest
+        models = PinnedModels(manifest.models, manifest.pair, Compute.here(self.precision))
+        files = [self._files[member.file] for member in manifest.members]
+        members = [load_member(*both, models) for both in zip(manifest.settings, files, strict=True)]
+        rates = manifest.edit_rates_file
+        return members, EditRates(self._files[rates].read_json()) if rates else None
 
     @cached_property
     def _adapted(self) -> AdaptedTranslators:
-        return AdaptedTranslators(self._members[0][0].models, str(self.manifest.adapted_model), self._translator_files)
+        files = [self._files[name] for name in self.manifest.translator_files]
+        return AdaptedTranslators(self._members[0][0].models, str(self.manifest.adapted_model), files)
 
     @cached_property
-    def _with_translator(self) -> Manifest:
-        return self.manifest.with_translator()
+    def _limits(self) -> Limits:
+        manifest = self.manifest
+        return Limits(PinnedModels(manifest.models, manifest.pair), manifest.settings, adapted=manifest.adapted_model)
 
-    def translating_manifest(self) -> Manifest:
-        """With the pseudo-PE model pinned too."""
+    @cached_property
+    def _translating_limits(self) -> Limits:
         with self._loading:
-            return self._with_translator
-
-    def limits(self, lacking_pseudo_pe: str | None = None) -> Limits:
-        """For input that has its pseudo-PEs, or that lacks one at the place named."""
-        if not (lacking_pseudo_pe and self._reads_post_edit):
-            return self._limits
-        if not self.manifest.pseudo_pe_model:
-            raise InputError(
-                f"{lacking_pseudo_pe}: the pseudo-PE is missing; this ensemble reads one and names no model to make "
-                "it. Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`"
-            )
-        manifest = self.translating_manifest()
+            manifest = self._translating = self._translating or self.manifest.with_translator()
         models = PinnedModels(manifest.models, manifest.pair)
         return Limits(models, manifest.settings, manifest.pseudo_pe_model, manifest.adapted_model)
 
+    def _split(self, segment: Segment, options: PredictOptions) -> Pieces:
+        if not segment.pair:
+            raise InputError("has no pair, and this model knows several; add an lp column, or pass --pair")
+        if segment.pseudo_pes or not self._reads_post_edit:
+            return Pieces(segment, options.paragraphs, self._limits.problem)
+        if not self.manifest.pseudo_pe_model:
+            raise InputError(
+                "the pseudo-PE is missing; this ensemble reads one and names no model to make it. "
+                "Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`"
+            )
+        return Pieces(segment, options.paragraphs, self._translating_limits.problem)
+
+    def check(
+        self,
+        segments: Sequence[Segment],
+        options: PredictOptions = DEFAULT_OPTIONS,
+        where: Where = "rows[{}]".format,
+        skip_invalid: bool = True,
+    ) -> list[CheckedRow]:
+        """Splits each distinct row into pieces. One that is too long is refused or, if skipped, gets its `error`."""
+        known: dict[Hashable, Pieces] = {}
+        rows = []
+        for at, segment in enumerate(segments):
+            if not segment.error:
+                if (key := _model_input(segment)) not in known:
+                    try:
+                        known[key] = self._split(segment, options)
+                    except InputError as error:
+                        raise InputError(f"{where(at)}: {error}") from error
+                segment.error = known[key].problem
+            if segment.error:
+                refuse_error(segment, where(at), skip_invalid)
+            rows.append(CheckedRow(segment, None if segment.error else known[key]))
+        return rows
+
     def _with_pseudo_pes(self, segments: Sequence[Segment], models: PinnedModels) -> Sequence[Segment]:
         sources = [(segment.pair, segment.src_tokens) for segment in segments if not segment.pseudo_pes]
-        if not (self._reads_post_edit and sources and (name := self.manifest.pseudo_pe_model)):
-            return segments
-        texts = iter(translate_sources(replace(models, sources=self.translating_manifest().models), name, sources))
-        return [s if s.pseudo_pes else replace(s, pseudo_pes=[as_pseudo_pe(next(texts), s)]) for s in segments]
-
-    def _drift(self, segments: Sequence[Segment], pieces: Sequence[Segment]) -> Drift:
-        read = [segment for segment in pieces if self._reads_post_edit and segment.pseudo_pes]
-        pairs = Counter(segment.pair for segment in segments if segment.pair)
-        return Drift(
-            pairs, len(read), sum(map(pseudo_pe_distance, read)), sum(map(self._limits.truncates_pseudo_pe, read))
-        )
-
-    def mark(self, limits: Limits, segment: Segment, where: str, skip_invalid: bool, asked: PredictOptions) -> None:
-        """Sets the error of a segment with a piece that is too long, or refuses it."""
-        if not segment.error:
-            problems = map(limits.problem, Pieces(segment, asked.paragraphs, self._fits).to_read)
-            segment.error = next(filter(None, problems), None)
-        refuse_error(segment, where, skip_invalid)
-
-    def _fits(self, segment: Segment) -> bool:
-        return not self._limits.problem(segment)
-
-    def _read(
-        self, segments: Sequence[Segment], weights: Weights, cuts: str
-    ) -> tuple[list[Prediction], Sequence[Segment]]:
-        """Also gives the segments with their pseudo-PEs."""
-        with threads_for(sum(len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments)):
+        if sources and self._translating:
+            models = replace(models, sources=self._translating.models)
+            texts = iter(translate_sources(models, str(self.manifest.pseudo_pe_model), sources))
+            segments = [s if s.pseudo_pes else replace(s, pseudo_pes=[as_pseudo_pe(next(texts), s)]) for s in segments]
+        if self.manifest.translator_files and not all(segment.adapted_pes for segment in segments):
             with self._loading:
-                members, rates = self._members
-            segments = self._with_pseudo_pes(segments, members[0].models)
-            if self._translator_files and not all(segment.adapted_pes for segment in segments):
+                adapted = self._adapted
+            return adapted.completed(segments)
+        return segments
+
+    def _predict_rows(self, rows: Sequence[Pieces], options: PredictOptions, drift: Drift) -> list[Prediction]:
+        weights = {t: own for t, own in self.manifest.weights.items() if options.tasks is None or t in options.tasks}
+        segments: Sequence[Segment] = [piece for row in rows for piece in row.to_read]
+        found = []
+        if segments:
+            with threads_for(sum(len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments)):
                 with self._loading:
-                    adapted = self._adapted
-                segments = adapted.completed(segments)
-            outputs = estimate(members, LiveFeatures(segments, rates), list(weights))
-        outputs = [with_empty_mt_rule(member, segments) for member in outputs]
-        return predictions_from(self.manifest, weights, segments, outputs, cuts), segments
+                    members, rates = self._members
+                segments = self._with_pseudo_pes(segments, members[0].models)
+                outputs = estimate(members, LiveFeatures(segments, rates), list(weights))
+            outputs = [with_empty_mt_rule(member, segments) for member in outputs]
+            found = predictions_from(self.manifest, weights, segments, outputs, options.cuts)
+        for segment in segments if self._reads_post_edit else ():
+            drift.add_pseudo_pe(pseudo_pe_distance(segment), self._limits.truncates_pseudo_pe(segment))
+        by_row = split_like(found, [row.to_read for row in rows])
+        return [row.prediction(own, self.manifest, weights) for row, own in zip(rows, by_row, strict=True)]
+
+    def predict_checked(
+        self, rows: Sequence[CheckedRow], options: PredictOptions = DEFAULT_OPTIONS, progress: Progress | None = None
+    ) -> tuple[list[Prediction], Drift]:
+        """A prediction for each row, without scores where it has an error. The model reads repeated rows once."""
+        if os.getpid() != _IMPORTED_IN:
+            # In a fork, OpenMP waits for ever for the parent's threads.
+            torch.set_num_threads(1)
+        keys = [_model_input(segment) for segment, _ in rows]
+        distinct = {key: pieces for key, (_, pieces) in zip(keys, rows, strict=True) if pieces}
+        found, drift = [], Drift(Counter(str(segment.pair) for segment, pieces in rows if pieces))
+        for chunk in chunks(distinct.values(), _WATCHED_ROWS if progress else _CHUNK_ROWS):
+            found += self._predict_rows(chunk, options, drift)
+            if progress:
+                progress(len(found), len(distinct))
+        by_key = dict(zip(distinct, map(with_checks, found) if options.checks else found, strict=True))
+        both = zip(keys, rows, strict=True)
+        return [by_key[key] if pieces else Prediction(**unscored(segment)) for key, (segment, pieces) in both], drift
 
     def predict(
-        self, segments: Sequence[Segment], asked: PredictOptions | None = None
+        self, segments: Sequence[Segment], options: PredictOptions = DEFAULT_OPTIONS
     ) -> tuple[list[Prediction], Drift]:
-        """A segment that has an error gets a row without scores."""
-        asked, valid = asked or PredictOptions(), [segment for segment in segments if not segment.error]
-        divided = [Pieces(segment, asked.paragraphs, self._fits) for segment in valid]
-        weights = {t: own for t, own in self.manifest.weights.items() if asked.tasks is None or t in asked.tasks}
-        to_read = [pieces.to_read for pieces in divided]
-        found, read = (
-            self._read([piece for own in to_read for piece in own], weights, asked.cuts) if any(to_read) else ([], [])
-        )
-        whole = zip(divided, split_like(found, to_read), strict=True)
-        scored: Iterator[Prediction] = (p.prediction(own, self.manifest, weights) for p, own in whole)
-        scored = map(with_checks, scored) if asked.checks else scored
-        return [Prediction(**unscored(s)) if s.error else next(scored) for s in segments], self._drift(valid, read)
+        """For segments that were checked when they were read."""
+        return self.predict_checked(self.check(segments, options), options)
+
+    def score(
+        self,
+        segments: Sequence[Segment],
+        options: PredictOptions,
+        *,
+        name: object,
+        where: Where,
+        skip_invalid: bool,
+        progress: Progress | None = None,
+    ) -> list[Prediction]:
+        """All steps in this process. Warnings call the input by its `name`."""
+        predictions, drift = self.predict_checked(self.check(segments, options, where, skip_invalid), options, progress)
+        drift.warn(self.manifest, name)
+        return predictions

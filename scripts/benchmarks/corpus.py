@@ -19,12 +19,13 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qe_ray.cluster.batch.pool import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.batch.pool import Pool, Spool, Step, Work, finish
 from qe_ray.cluster.runtime import session
 from qe_ray.cluster.runtime.preflight import Needs
 from qe_ray.config.settings import Selection
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import SAMPLE
+from qe_ray.storage import Location
 from qe_ray.training.recorded import train_here
 from qe_ray.training.selection.select import select
 from scripts.benchmarks.common import begin, markdown
@@ -130,9 +131,11 @@ def scaling(address: str, _rows: int) -> Rows:
         for actors in (1, ACTORS):
             with Spool(1, fixed=True) as spool:
                 for _ in range(actors * SHARDS_EACH):
-                    spool.add(None, None)
+                    spool.add(None, 1)
                 pool = Pool(address=address, actors=actors, gpus=0)
-                ends = sorted((end, pid) for (pid, end), _ in map_chunks(start, spool, pool, Needs([], [])))
+                unwritten = [Location.of(spool.folder / "unwritten")] * len(spool.sizes)
+                results = finish(Step(start, Needs([], [])), spool, unwritten, pool)
+                ends = sorted((end, pid) for (pid, end), _ in results)
             firsts = {pid: end for end, pid in reversed(ends)}
             assert len(firsts) == actors
             begun = max(firsts.values())

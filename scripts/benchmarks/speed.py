@@ -25,7 +25,6 @@ from qe_ray import hardware
 from qe_ray.backbones.nn.layers import Dense
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
-from qe_ray.backbones.translate.fast_translation import FastTranslator
 from qe_ray.backbones.translate.greedy import translate
 from qe_ray.config.settings import TrialSettings, build
 from qe_ray.data.segment import Segment
@@ -166,12 +165,18 @@ def translation(data: Path) -> Rows:
         return sacrebleu.corpus_bleu(tokenised, [post_edits], lowercase=True, tokenize="none", force=True).score
 
     theirs, exact = timed(lambda: translate(translator, TRANSLATOR, sentences))
-    with tempfile.TemporaryDirectory() as scratch:
-        engine = FastTranslator(translator, TRANSLATOR, Path(scratch))
-        ours, fast = timed(lambda: engine(sentences))
+    rounded = models("int8", TRANSLATOR)
+    rounded.network(TRANSLATOR)
+    ours, fast = timed(lambda: translate(rounded, TRANSLATOR, sentences))
     note = f"{np.mean(np.equal(fast, exact)):.0%} identical; BLEU {bleu(fast):.1f} against {bleu(exact):.1f}"
     assert bleu(fast) > bleu(exact) - 2, note
-    yield ["CTranslate2", f"{PREDICTED / theirs:.1f}/s", f"{PREDICTED / ours:.1f}/s", f"{theirs / ours:.2f}", note]
+    yield [
+        "translating in int8",
+        f"{PREDICTED / theirs:.1f}/s",
+        f"{PREDICTED / ours:.1f}/s",
+        f"{theirs / ours:.2f}",
+        note,
+    ]
 
 
 def main() -> None:

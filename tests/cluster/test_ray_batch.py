@@ -78,6 +78,7 @@ def test_pseudo_pe_resumes_after_a_kill(data, tmp_path):
     write_split(tmp_path / "many", src=sources)
     out, parts = tmp_path / "many.ppe", tmp_path / ".many.ppe.parts"
     translating = ["pseudo-pe", tmp_path / "many", "--pair", "en-de", "--model", tiny.FAIRSEQ, "--out", out]
+    translating.append("--exact")
     with Driver(*translating, "--actors", 1) as driver:
         driver.wait_for(lambda: list(parts.glob("[!.]*.json")), "the first chunk")
         driver.process.send_signal(signal.SIGKILL)

@@ -84,20 +84,22 @@ def test_a_killed_job_resumes_and_has_every_row_once(reviewer, trained, corpus, 
     assert "mt is missing" in null["error"] and "too long" in overlong["error"]
     assert json.loads((out / "_SUCCESS").read_text()) == {"rows": len(table), "written": len(table), "errors": 2}
     assert command(*predicting).code == 0
+    sorted(out.glob("part-*"))[-3].unlink()
+    assert "Predicted 8 of 8" in on_ray(*predicting).err and pq.read_table(out) == table
     os.utime(corpus / "e.tsv", (0, 0))
     command(*predicting).refused("other input", "e.tsv")
 
 
 @pytest.mark.slow
-def test_one_file_resumes_in_order_and_keeps_only_rows_below_the_cut(reviewer, corpus, risks, tmp_path):
+def test_one_file_resumes_in_order_and_keeps_only_rows_below_the_threshold(reviewer, corpus, risks, tmp_path):
     out, ordered = tmp_path / "kept.jsonl", sorted(risks)
-    cut = (ordered[40] + ordered[41]) / 2
-    options = ["--out", out, "--pair", "en-de", "--keep-below", cut, "--only", "src,note", "--batch-size", 8]
+    threshold = (ordered[40] + ordered[41]) / 2
+    options = ["--out", out, "--pair", "en-de", "--keep-below", threshold, "--only", "src,note", "--batch-size", 8]
     killed_once(
         predicting := ["predict", reviewer, corpus, *options], (tmp_path / ".kept.jsonl.parts" / "1.parquet").exists
     )
     assert "rows were done before" in (outcome := on_ray(*predicting)).err and outcome.code == 0, outcome.err
     rows, every = list(map(json.loads, lines_of(out))), risks * sum(COPIES.values())
-    assert [row["id"] for row in rows] == [at for at, risk in enumerate(every) if risk < cut]
+    assert [row["id"] for row in rows] == [at for at, risk in enumerate(every) if risk < threshold]
     assert all(row["src"] == ROWS[row["id"] % len(ROWS)]["src"] for row in rows) and rows[0]["note"] == "7"
     assert list(rows[0]) == ["id", "src", "error", "note"] and not list(tmp_path.glob(".kept*"))

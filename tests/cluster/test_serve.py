@@ -13,8 +13,8 @@ from support.processes import Driver, alive, free_port, wait_for
 
 from qe_ray.data.dataset import SAMPLE
 from qe_ray.model.store import read_manifest
-from qe_ray.review.service import MAX_BYTES, MAX_ROWS, REVIEW_OPTIONS, application
-from qe_ray.scoring.scorer import Scorer
+from qe_ray.review.service import MAX_BYTES, MAX_ROWS, application
+from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 from qe_ray.storage import Location
 
 ROW = {"src": "Use 0.5 ml.", "mt": "Verwenden Sie 5 ml.", "lp": "en-de"}
@@ -23,12 +23,12 @@ SIGNED = {"Authorization": "Bearer secret"}
 
 @pytest.fixture(scope="module")
 def client(reviewer):
-    ensemble = Scorer(Location.of(reviewer), read_manifest(Location.of(reviewer)))
+    scorer = Scorer(Location.of(reviewer), read_manifest(Location.of(reviewer)))
 
-    async def predict(segments):
-        return ensemble.predict(segments, REVIEW_OPTIONS)[0]
+    async def predict(rows):
+        return scorer.predict_checked(rows, REVIEW_OPTIONS)[0]
 
-    return TestClient(application(ensemble, predict, None, "secret"), headers=SIGNED)
+    return TestClient(application(scorer, predict, None, "secret"), headers=SIGNED)
 
 
 def test_the_answer_has_the_columns_of_score(client, reviewer, tmp_path):

@@ -152,8 +152,8 @@ def test_threads_share_an_estimator_and_change_nothing_in_it(own_run, data):
     (own_run / "ensemble" / "ensemble.json").write_text(json.dumps(manifest | {"pseudo_pe_model": translator}))
     estimator, rows = qe_ray.load(own_run / "ensemble"), rows_of(data / "dev")[:8]
     rows = [{name: row[name] for name in ("src", "mt", "ppe")[: 2 + at % 2]} for at, row in enumerate(rows)]
-    before = repr(estimator._ensemble.manifest)
+    before = repr(estimator._scorer.manifest)
     with ThreadPoolExecutor(8) as pool:
         found = [prediction for (prediction,) in pool.map(lambda row: estimator.predict([row]), rows)]
-    assert repr(estimator._ensemble.manifest) == before
+    assert repr(estimator._scorer.manifest) == before
     assert_same_scores(found, qe_ray.load(own_run / "ensemble").predict(rows))

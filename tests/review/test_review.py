@@ -14,7 +14,7 @@ from qe_ray.data.segment import parse_segment
 from qe_ray.formats.results import Prediction
 from qe_ray.model.calibration import Decisions, review_thresholds
 from qe_ray.review.ranking import ranked
-from qe_ray.review.threshold import rows_needed, safe_cut
+from qe_ray.review.threshold import rows_needed, safe_threshold
 from qe_ray.scoring.pairing import Lattice
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.text.markup import find_markup
@@ -59,7 +59,7 @@ def test_any_paragraph_gets_a_tag_for_each_token_and_spans_that_cut_no_markup(mo
 
 def by_oracle(src, mt):
     """With a model that takes a translation for good if it names the same animals."""
-    pieces = Pieces(parse_segment({"src": src, "mt": mt}, 0, "en-de", True), True, lambda _: True)
+    pieces = Pieces(parse_segment({"src": src, "mt": mt}, 0, "en-de", True), True, lambda _: None)
 
     def judged(piece):
         left, right = (set(words) & set(ANIMALS) for words in (piece.src_tokens, piece.mt_tokens))
@@ -122,7 +122,7 @@ def test_the_threshold_keeps_its_promise_in_simulation(rows, floor, slope):
     random, unsafe, skipped = np.random.default_rng(0), 0, []
     for _ in range(400):
         risks = random.random(rows)
-        cut = safe_cut(risks, random.random(rows) < floor + slope * risks, 0.1)
+        cut = safe_threshold(risks, random.random(rows) < floor + slope * risks, 0.1)
         unsafe += bool(cut and floor + slope * cut.threshold / 2 > 0.1)
         skipped.append(cut.skipped if cut else 0)
     assert unsafe <= 0.05 * 400
@@ -141,7 +141,9 @@ def test_threshold_finds_a_cut_or_says_why_not(reviewer, tmp_path):
     found = threshold(unedited, "--json", "--out", tmp_path / "curve.svg").json
     assert (found["skipped"], found["miss_rate"]) == (1, 0) and 0 < found["miss_rate_high"] <= 0.1
     assert "<svg" in (tmp_path / "curve.svg").read_text()
-    assert "No cut is safe" in threshold(rewritten).out and threshold(rewritten, "--json").json["threshold"] is None
+    assert (
+        "No threshold is safe" in threshold(rewritten).out and threshold(rewritten, "--json").json["threshold"] is None
+    )
     assert f"at least {rows_needed(0.1)}," in threshold(unedited[:20]).out and rows_needed(0.1) == 29
     threshold([{"src": "a", "mt": "b"}]).refused("has no post-edits")
     threshold(unedited, "--miss-rate", 5).refused("such as 0.05")

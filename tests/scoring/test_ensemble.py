@@ -104,7 +104,7 @@ def test_odd_text_gets_a_full_row_and_leaves_its_neighbour_alone(estimator, rows
     assert [len(row.mt_tags), len(row.gap_tags), len(row.src_tags)] == [words, words + 1, len(row.src.split())]
     assert all(0 <= p <= 1 for p in [row.hter, *row.mt_probs, *row.gap_probs, *row.src_probs])
     assert words or (row.hter, row.gap_tags, row.omissions) == (1, ["BAD"], [0])
-    assert ("1 runaway pseudo-PE was cut" in caplog.text) == (len(odd.get("ppe", "")) > 1000)
+    assert ("1 runaway pseudo-PE was truncated" in caplog.text) == (len(odd.get("ppe", "")) > 1000)
 
 
 def test_a_long_sentence_is_refused_or_marked(estimator, rows):

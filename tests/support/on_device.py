@@ -119,8 +119,12 @@ def test_checking_input_leaves_the_gpu_alone(trained_here, space, own_data, pred
         mock.patch("qe_ray.backbones.pinned._network", side_effect=AssertionError),
     ):
         prepared = prepare(loaded, str(own_data), ReadOptions(), Run(str(tmp_path / "run")))
-        limits = Scorer(Location.of(trained_here), read_manifest(Location.of(trained_here))).limits()
-        assert prepared.aligner and prepared.translator and not any(map(limits.problem, segments_of(own_data / "dev")))
+        scorer = Scorer(Location.of(trained_here), read_manifest(Location.of(trained_here)))
+        assert (
+            prepared.aligner
+            and prepared.translator
+            and all(pieces for _, pieces in scorer.check(segments_of(own_data / "dev")))
+        )
 
 
 @pytest.mark.parametrize("family", ["t5", "m2m100", "thumt-post-norm"])

@@ -21,14 +21,6 @@ _CANDIDATES = 4
 _GPU_SHARE_TO_DROP = 0.25
 
 
-def most_steps(tokeniser: Tokeniser, source: Sequence[int]) -> int:
-    return min(tokeniser.max_length, 3 * len(source) + 10)
-
-
-def running_text(tokeniser: Tokeniser, ids: list[int]) -> str:
-    return " ".join(tokeniser.target.text(ids).split())
-
-
 def ends_in_loop(ids: Sequence[int]) -> bool:
     """A phrase three times running, or one subword six times, since numbers repeat digits."""
     if not ids or ids.count(ids[-1]) < 3:
@@ -63,7 +55,7 @@ def _decode(
 ) -> list[list[int]]:
     decoder, end, offset = network.top, tokeniser.target_end, tokeniser.target.offset
     outputs = [list(tokeniser.decoder_start) for _ in sources]
-    limits = [most_steps(tokeniser, source) for source in sources]
+    limits = [min(tokeniser.max_length, 3 * len(source) + 10) for source in sources]
     banned = torch.tensor([token - offset for token in tokeniser.target.special - {end}], dtype=torch.long)
     source, steps = Subwords.of(Ragged.of(list(map(np.array, sources)))), Packing.of([1] * len(sources))
     source, steps, banned = upload((source, steps, banned), device)
@@ -111,5 +103,5 @@ def translate(
             batch, _decode(network, tokeniser, [sources[at] for at in batch], device), strict=True
         ):
             if sentences[index]:
-                texts[index] = running_text(tokeniser, output[len(tokeniser.decoder_start) :])
+                texts[index] = " ".join(tokeniser.target.text(output[len(tokeniser.decoder_start) :]).split())
     return texts

@@ -4,13 +4,21 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from qe_ray.cluster.batch.parts import PLAN, PartSummary, counts_of, difference, identity, read_part, write_part
-from qe_ray.cluster.batch.pool import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.batch.parts import (
+    PLAN,
+    PartSummary,
+    as_part,
+    difference,
+    identity,
+    read_part,
+    summary_of,
+    write_part,
+)
+from qe_ray.cluster.batch.pool import Pool, Spool, Step, Work, finish, needs_of
 from qe_ray.cluster.batch.sharding import CELLS, LINE, Sharding
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.progress import StatusLine
@@ -20,8 +28,8 @@ from qe_ray.data.split import ReadOptions
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.predictions import FORMAT_VERSION
-from qe_ray.model.store import MANIFEST, Manifest
 from qe_ray.scoring.columns import OutputColumns
+from qe_ray.scoring.rows import unreadable
 from qe_ray.scoring.scorer import Scorer
 from qe_ray.storage import Location
 
@@ -43,72 +51,63 @@ class _Shard:
     pair: str | None
     raw: bool
 
+    def where(self, line: int) -> str:
+        return f"{self.file}, {self.place} {line}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Scoring:
-    folder: Location
-    manifest: Manifest
-    precision: str
-    wanted: OutputColumns
+    scorer: Scorer
+    columns: OutputColumns
     carried: CarriedColumns
     skip_invalid: bool
     out: Location
 
     def _segment(self, shard: _Shard, row: dict[str, Any]) -> Segment:
-        cells = json.loads(row[CELLS])
         try:
-            segment = parse_segment(cells, row[LINE], shard.pair, shard.raw)
+            return parse_segment(json.loads(row[CELLS]), row[LINE], shard.pair, shard.raw)
         except CellError as error:
             if not self.skip_invalid:
-                raise InputError(f"{shard.file}, {shard.place} {row[LINE]}: {error}; --skip-invalid goes on") from error
-            return Segment(line=row[LINE], src="", mt="", src_tokens=[], mt_tokens=[], error=str(error))
-        if not segment.pair:
-            raise InputError(f"{shard.file}, {shard.place} {row[LINE]}: has no pair; add an lp column, or pass --pair")
-        return segment
+                raise InputError(f"{shard.where(row[LINE])}: {error}; --skip-invalid goes on") from error
+            return unreadable(row[LINE], error)
 
-    def _score(self, ensemble: Scorer, shard: _Shard) -> PartSummary:
+    def _score(self, shard: _Shard) -> PartSummary:
         # An earlier actor may have finished it without the driver having heard.
         if (self.out / shard.name).is_file():
-            return counts_of(self.out / shard.name)
-        rows, asked = read_part(self.out / WORK / shard.name).to_pylist(), self.wanted.asked
+            return summary_of(self.out / shard.name)
+        scorer, columns, first = self.scorer, self.columns, shard.first_row
+        rows = read_part(self.out / WORK / shard.name).to_pylist()
         segments = [self._segment(shard, row) for row in rows]
-        limits = ensemble.limits(next((shard.file for s in segments if not (s.pseudo_pes or s.error)), None))
-        for segment in segments:
-            ensemble.mark(limits, segment, f"{shard.file}, {shard.place} {segment.line}", self.skip_invalid, asked)
-        predictions, drift = ensemble.predict(segments, asked)
-        table, kept = self.wanted.table(predictions, shard.first_row, self.wanted.schema(self.manifest, with_pair=True))
-        table = table.rename_columns({"id": "row"}).add_column(
-            0, "file", pa.array([shard.file] * len(kept), pa.string())
-        )
-        errors = [
-            {"file": shard.file, "row": at, "error": p.error}
-            for at, p in enumerate(predictions, shard.first_row)
-            if p.error
-        ]
-        counts = PartSummary(len(rows), len(kept), len(errors), drift)
-        if errors and self.wanted.keep_below is not None:
-            write_part(self.out / SKIPPED / shard.name, pa.Table.from_pylist(errors), counts)
-        write_part(self.out / shard.name, self.carried.append_to(table, [rows[at] for at in kept]), counts)
-        return counts
+        checked = scorer.check(segments, columns.options, lambda at: shard.where(rows[at][LINE]), self.skip_invalid)
+        predictions, drift = scorer.predict_checked(checked, columns.options)
+        table, summary = as_part(predictions, drift, first, columns, columns.schema(scorer.manifest, with_pair=True))
+        if summary.errors and columns.keep_below is not None:
+            errors = [
+                {"file": shard.file, "row": n, "error": s.error} for n, s in enumerate(segments, first) if s.error
+            ]
+            write_part(self.out / SKIPPED / shard.name, pa.Table.from_pylist(errors), summary)
+        kept = [rows[number - first] for number in table["id"].to_pylist()]
+        table = table.rename_columns({"id": "row"}).add_column(0, "file", pa.repeat(shard.file, len(kept)))
+        write_part(self.out / shard.name, self.carried.append_to(table, kept), summary)
+        return summary
 
     def start(self) -> Work:
-        score = partial(self._score, Scorer(self.folder, self.manifest, self.precision))
-        return lambda shards: list(map(score, shards))
+        return lambda shards: list(map(self._score, shards))
 
 
 class CorpusJob:
     """Making one checks the output folder, and needs no Ray; `run` does."""
 
     def __init__(
-        self, ensemble: Scorer, inputs: Sequence[Location], options: ReadOptions, wanted: OutputColumns, out: Location
+        self, scorer: Scorer, inputs: Sequence[Location], options: ReadOptions, columns: OutputColumns, out: Location
     ) -> None:
-        self._ensemble, self._out, self._wanted = ensemble, out, wanted.checked(ensemble.manifest, None)
-        default = ensemble.manifest.default_pair
+        self._scorer, self._out, self._columns = scorer, out, columns.checked(scorer.manifest, None)
+        default = scorer.manifest.default_pair
         self._shardings = [
             Sharding(n, one, options_for(one, options, default), out / WORK) for n, one in enumerate(inputs)
         ]
-        self._identity = identity(ensemble.manifest, inputs, options, wanted, ensemble.precision)
-        self._plan = (out / PLAN).read_versioned(FORMAT_VERSION) if (out / PLAN).is_file() else None
+        self._identity = identity(scorer, inputs, options, columns)
+        self._plan = (out / PLAN).read_versioned(FORMAT_VERSION) if (out / PLAN).is_file() else {}
         if self._plan and (changed := difference(self._plan, self._identity)):
             raise InputError(f"{out}: was begun with {changed}; delete it, or choose another --out")
         if not self._plan and (out.is_file() or any(not name.startswith(".") for name in out.names())):
@@ -116,7 +115,8 @@ class CorpusJob:
 
     @property
     def is_done(self) -> bool:
-        return (self._out / DONE).is_file()
+        """Not if the user has since deleted a part."""
+        return {DONE, *self._plan.get("parts", ())} <= set(self._out.names())
 
     def _shard_rows(self, given: int | None) -> int:
         rows = sum(size for size, _ in self._identity["input"].values()) // _BYTES_A_ROW
@@ -128,13 +128,13 @@ class CorpusJob:
 
         here = preflight.on_this_node()
         has_cpus = any(node["NodeID"] == here.node_id and node["Resources"].get("CPU") for node in ray.nodes())
-        anywhere, cut = {"num_cpus": 1}, ray.remote(Sharding.run)
+        anywhere, sharding_task = {"num_cpus": 1}, ray.remote(Sharding.run)
         local = {"num_cpus": int(bool(has_cpus)), "scheduling_strategy": here}
         present, line = set((self._out / WORK).names()), StatusLine()
         tasks = [
-            cut.options(**anywhere if one.location.scheme else local).remote(one, self._wanted, shard_rows)
+            sharding_task.options(**anywhere if one.location.scheme else local).remote(one, self._columns, shard_rows)
             for one in self._shardings
-            if one.record.name not in present
+            if not one.is_done(present)
         ]
         try:
             for done, task in enumerate(tasks, 1):
@@ -159,32 +159,29 @@ class CorpusJob:
                 first += rows
         return shards
 
-    def _score(self, shards: Sequence[_Shard], scoring: _Scoring, pool: Pool, needs: preflight.Needs) -> PartSummary:
-        total, present, line = PartSummary(), set(self._out.names()), StatusLine()
-        for shard in (shard for shard in shards if shard.name in present):
-            total.add(counts_of(self._out / shard.name))
-        left, done = [shard for shard in shards if shard.name not in present], 0
-        if total.rows:
-            log.info(f"Resuming: {total.rows:,} rows were done before")
+    def _score(self, shards: Sequence[_Shard], scoring: _Scoring, pool: Pool) -> PartSummary:
+        parts, total = [self._out / shard.name for shard in shards], PartSummary()
+        done_before, step = set(parts), Step(scoring.start, needs_of(self._scorer, self._out / PLAN))
         with Spool(1, fixed=True) as spool:
-            for shard in left:
-                spool.add(shard, None)
-            rows = sum(shard.rows for shard in left)
-            for counts, _ in map_chunks(scoring.start, spool, pool, needs):
-                total.add(counts)
-                line.count("Predicted", done := done + counts.rows, rows)
+            for shard in shards:
+                spool.add(shard, shard.rows)
+            for summary, part in finish(step, spool, parts, pool):
+                total.add(summary)
+                done_before.remove(part)
+        total.add(summary_of(*done_before))
         return total
 
     def run(self, pool: Pool, skip_invalid: bool, shard_rows: int | None) -> None:
-        out, ensemble = self._out, self._ensemble
+        out, scorer = self._out, self._scorer
         plan = (
             self._plan
             or {"format_version": FORMAT_VERSION, "shard_rows": self._shard_rows(shard_rows)} | self._identity
         )
         (out / PLAN).write_json(plan)
+        (out / DONE).delete()
         try:
             records = self._shard(plan["shard_rows"])
-            self._wanted.checked(ensemble.manifest, [name for record in records for name in record["columns"]])
+            self._columns.checked(scorer.manifest, [name for record in records for name in record["columns"]])
         except InputError:
             # Until something has been scored, the mended input or command may begin here again.
             if not any(name.endswith(".parquet") for name in out.names()):
@@ -193,25 +190,11 @@ class CorpusJob:
             raise
         for message in dict.fromkeys(message for record in records for message in record["warnings"]):
             log.warning(message)
-        scoring = _Scoring(
-            folder=ensemble.folder,
-            manifest=ensemble.manifest,
-            precision=ensemble.precision,
-            wanted=self._wanted,
-            carried=CarriedColumns.joined([record["types"] for record in records]),
-            skip_invalid=skip_invalid,
-            out=out,
-        )
-        needs = preflight.Needs(
-            [ensemble.folder / MANIFEST, out / PLAN], [m.name for m in ensemble.manifest.models.values()]
-        )
-        total = self._score(self._shards(records), scoring, pool, needs)
+        carried, shards = CarriedColumns.joined([record["types"] for record in records]), self._shards(records)
+        scoring = _Scoring(scorer=scorer, columns=self._columns, carried=carried, skip_invalid=skip_invalid, out=out)
+        total = self._score(shards, scoring, pool)
         out.sweep_partial()
+        (out / PLAN).write_json(plan | {"parts": [shard.name for shard in shards]})
         (out / DONE).write_json({name: getattr(total, name) for name in ("rows", "written", "errors")})
         (out / WORK).delete()
-        total.drift.warn(ensemble.manifest, out)
-        if self._wanted.keep_below is not None:
-            log.info(f"Kept {total.written:,} of {total.rows:,} rows")
-        if total.errors:
-            where = f"; {out / SKIPPED} has the reasons" * (self._wanted.keep_below is not None)
-            log.warning(f"{out}: {total.errors:,} rows got an error instead of scores{where}")
+        total.report(scorer.manifest, self._columns, out, out / SKIPPED)

@@ -5,9 +5,8 @@ from typing import Any
 
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
-from qe_ray.cluster.batch.pool import Pool, Spool, Work, map_chunks
+from qe_ray.cluster.batch.pool import Pool, Spool, Step, Work, finish
 from qe_ray.cluster.runtime import preflight, session
-from qe_ray.cluster.runtime.progress import StatusLine
 from qe_ray.data.labelling import split_like
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
@@ -34,18 +33,16 @@ class RayWorkers:
             each = job.start()
             return lambda chunks: split_like(each([item for chunk in chunks for item in chunk]), chunks)
 
-        line, done, total = StatusLine(), 0, 0
+        files, needs = [], preflight.Needs([], [job.models.sources[job.name].name])
         with Spool(CHUNK_ROWS) as spool:
             for chunk, file in work:
-                spool.add(chunk, file)
-                total += len(chunk)
-            needs = preflight.Needs([], [job.models.sources[job.name].name])
-            for found, file in map_chunks(start, spool, self._pool, needs):
-                yield found, file
-                line.count(job.verb, done := done + len(found), total, job.unit)
+                spool.add(chunk, len(chunk))
+                files.append(file)
+            yield from finish(Step(start, needs, job.verb, job.unit), spool, files, self._pool)
 
 
 def write_pseudo_pes(split: Split, name: str, out: Location, pool: Pool, exact: bool) -> None:
+    """Unless `exact`, in int8 where the hardware has it."""
     segments = list(split.segments(without=[*LABEL_FIELDS, *PAIR_FIELDS, *split.pseudo_pe_fields]))
     models = PinnedModels({name: pin(name)}, split.options.pair)
     limits = Limits(models, [], name)
@@ -54,7 +51,7 @@ def write_pseudo_pes(split: Split, name: str, out: Location, pool: Pool, exact: 
             raise InputError(f"{split.where(segment.line, 'src')}: {problem}; split it into sentences")
     parts, workers = out.parent / f".{out.name}.parts", RayWorkers(pool)
     with session.connect(pool.address):
-        job = Translation(models, name, workers.precision(), exact)
+        job = Translation(models, name, workers.precision() if exact else "int8", exact)
         texts = results(job, lambda: ((segment.pair, segment.src_tokens) for segment in segments), parts, workers)
     casing = Casing(segment.mt_tokens for segment in segments)
     out.write_bytes(

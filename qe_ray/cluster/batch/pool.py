@@ -1,21 +1,30 @@
-"""A Ray Data job over chunks of sentences: an actor pool works on them, and the results come back in order."""
+"""A Ray Data job over chunks of sentences: the one way in which batch work is chunked and resumed.
 
-import itertools
+Each chunk's result has a file. Only the chunks whose file is missing go to the actors.
+"""
+
 import logging
 import pickle
 import warnings
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from qe_ray.cluster.runtime import preflight
+from qe_ray.cluster.runtime.progress import StatusLine
 from qe_ray.cluster.runtime.resources import MOST_PENDING, Capacity, check_before_start, slots
+from qe_ray.data.labelling import chunks
 from qe_ray.errors import InputError, RunError
+from qe_ray.model.store import MANIFEST
 from qe_ray.scratch import Scratch
+from qe_ray.storage import Location
+
+if TYPE_CHECKING:
+    from qe_ray.scoring.scorer import Scorer
 
 # How often in a row the actors may be lost without a result, before the work counts as the cause.
 _RESTARTS = 3
@@ -56,32 +65,41 @@ class Pool:
         return min(turns, self.actors or max(present, worthwhile))
 
 
+def needs_of(scorer: "Scorer", *files: Location) -> preflight.Needs:
+    return preflight.Needs([scorer.folder / MANIFEST, *files], scorer.model_names)
+
+
+@dataclass(frozen=True)
+class Step:
+    """`start` runs once in each actor. Progress is shown as in "Translated 5 of 9 sentences"."""
+
+    start: Callable[[], Work]
+    needs: preflight.Needs
+    verb: str = "Predicted"
+    unit: str = "sentences"
+
+
 class Spool:
     """Checked input on the driver's disk, so that memory does not grow with it and workers need no data files."""
 
     def __init__(self, chunk_rows: int, fixed: bool = False) -> None:
         """Unless the size is `fixed`, a GPU takes several chunks at a time."""
         self.chunk_rows, self.chunks_for_a_gpu = chunk_rows, 1 if fixed else GPU_ROWS // chunk_rows
-        self._folder = Scratch()
-        self._chunks = 0
+        self._scratch = Scratch()
+        self.folder = Path(self._scratch.name)
+        # The rows in each chunk.
+        self.sizes: list[int] = []
 
     def __enter__(self) -> "Spool":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._folder.cleanup()
+        self._scratch.cleanup()
 
-    def __len__(self) -> int:
-        return self._chunks
-
-    @property
-    def folder(self) -> Path:
-        return Path(self._folder.name)
-
-    def add(self, for_worker: Any, for_driver: Any) -> None:
-        (self.folder / f"{self._chunks}.worker").write_bytes(pickle.dumps(for_worker))
-        (self.folder / f"{self._chunks}.driver").write_bytes(pickle.dumps(for_driver))
-        self._chunks += 1
+    def add(self, chunk: Any, rows: int, for_driver: Any = None) -> None:
+        (self.folder / f"{len(self.sizes)}.worker").write_bytes(pickle.dumps(chunk))
+        (self.folder / f"{len(self.sizes)}.driver").write_bytes(pickle.dumps(for_driver))
+        self.sizes.append(rows)
 
     def kept(self, chunk: int) -> Any:
         return pickle.loads((self.folder / f"{chunk}.driver").read_bytes())
@@ -93,45 +111,45 @@ class _SpoolReader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def read(self, chunks: range) -> list[bytes]:
-        return [(self._folder / f"{chunk}.worker").read_bytes() for chunk in chunks]
+    def read(self, numbers: list[int]) -> list[bytes]:
+        return [(self._folder / f"{chunk}.worker").read_bytes() for chunk in numbers]
 
 
 class _Actor:
     """Fetches its chunks from the driver's node only when it is ready for them."""
 
-    def __init__(self, start: Callable[[], Work], needs: preflight.Needs, threads: int, reader: Any) -> None:
+    def __init__(self, step: Step, threads: int, reader: Any) -> None:
         import ray
         import torch
 
         torch.set_num_threads(threads)
-        self._fetch = lambda chunks: list(map(pickle.loads, ray.get(reader.read.remote(chunks))))
-        self._start, self._needs = start, needs
+        self._fetch = lambda numbers: list(map(pickle.loads, ray.get(reader.read.remote(numbers))))
+        self._step = step
         self._work: Work | None = None
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        chunks = range(batch["first"][0].as_py(), batch["end"][0].as_py())
+        numbers = batch["chunks"][0].as_py()
         try:
             if self._work is None:
-                self._needs.check_here()
-                self._work = self._start()
-            results = self._work(self._fetch(chunks))
+                self._step.needs.check_here()
+                self._work = self._step.start()
+            results = self._work(self._fetch(numbers))
         except InputError as error:
-            results = [error] * len(chunks)
-        return pa.table({"chunk": chunks, "result": pa.array(map(pickle.dumps, results), pa.large_binary())})
+            results = [error] * len(numbers)
+        return pa.table({"chunk": numbers, "result": pa.array(map(pickle.dumps, results), pa.large_binary())})
 
 
 def _results(
-    start: Callable[[], Work], spool: Spool, first: int, pool: Pool, capacity: Capacity, needs: preflight.Needs
+    step: Step, spool: Spool, left: Collection[int], pool: Pool, capacity: Capacity
 ) -> Generator[tuple[int, Any], None, None]:
-    """The number and result of each chunk from `first` on."""
+    """The number and result of each chunk that is `left`."""
     import ray
     import ray.data
 
     present = max(1, slots(capacity.cpus, capacity.gpus))
     # Yet no actor that is there should go without work.
-    together = max(1, min(spool.chunks_for_a_gpu, (len(spool) - first) // present)) if capacity.gpus else 1
-    turns = [{"first": at, "end": min(len(spool), at + together)} for at in range(first, len(spool), together)]
+    together = max(1, min(spool.chunks_for_a_gpu, len(left) // present)) if capacity.gpus else 1
+    turns = [{"chunks": turn} for turn in chunks(left, together)]
     actors = pool.size(len(turns), present)
     if pool.actors and actors > present:
         log.warning(f"{present} of the {actors} actors fit on the cluster now; the others start as nodes join")
@@ -146,7 +164,7 @@ def _results(
     reader = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_this_node())(_SpoolReader).remote(spool.folder)
     results = ray.data.from_items(turns, override_num_blocks=len(turns)).map_batches(
         _Actor,
-        fn_constructor_args=(start, needs, cpus, reader),
+        fn_constructor_args=(step, cpus, reader),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
@@ -167,32 +185,33 @@ def _results(
         ray.kill(reader)
 
 
-def _in_order(results: Iterator[tuple[int, Any]], first: int, end: int) -> Iterator[Any]:
-    for due, (chunk, result) in itertools.zip_longest(range(first, end), results, fillvalue=(None, None)):
-        if chunk != due:
-            raise RunError(f"Ray did not deliver chunk {due} when it was due")
-        if isinstance(result, InputError):
-            raise result
-        yield result
-
-
-def map_chunks(
-    start: Callable[[], Work], spool: Spool, pool: Pool, needs: preflight.Needs, first: int = 0
-) -> Iterator[tuple[Any, Any]]:
-    """Each chunk's result from `first` on, with what the spool kept for the driver. `start` runs once an actor."""
-    delivered, losses = first, 0
+def finish(
+    step: Step, spool: Spool, files: Sequence[Location], pool: Pool
+) -> Generator[tuple[Any, Location], None, None]:
+    """The result of each chunk whose file is missing, with that file. The actor or the caller must write it whole."""
+    present = {folder / name for folder in {file.parent for file in files} for name in folder.names()}
+    left = {chunk: file for chunk, file in enumerate(files) if file not in present}
+    rows, done, losses, line = sum(spool.sizes[chunk] for chunk in left), 0, 0, StatusLine()
+    if 0 < len(left) < len(files):
+        log.info(f"Resuming: {sum(spool.sizes) - rows:,} rows were done before")
     with pool.capacity() as capacity:
-        while delivered < len(spool):
-            capacity.wait(pool.size((len(spool) - delivered) // spool.chunks_for_a_gpu + 1, 1))
+        while left:
+            capacity.wait(pool.size(len(left) // spool.chunks_for_a_gpu + 1, 1))
             if pool.address:
-                preflight.check_nodes(needs, capacity.cpus, capacity.gpus)
+                preflight.check_nodes(step.needs, capacity.cpus, capacity.gpus)
             try:
-                with closing(_results(start, spool, delivered, pool, capacity, needs)) as results:
-                    for result in _in_order(results, delivered, len(spool)):
-                        yield result, spool.kept(delivered)
-                        delivered, losses = delivered + 1, 0
+                with closing(_results(step, spool, list(left), pool, capacity)) as results:
+                    for chunk, result in results:
+                        if isinstance(result, InputError):
+                            raise result
+                        yield result, left.pop(chunk)
+                        done, losses = done + spool.sizes[chunk], 0
+                        line.count(step.verb, done, rows, step.unit)
                         if capacity.gpus_have_joined():
                             break
+                    else:
+                        if left:
+                            raise RunError(f"Ray did not deliver chunk {min(left)}")
             except _LostError:
                 if (losses := losses + 1) > _RESTARTS:
                     raise

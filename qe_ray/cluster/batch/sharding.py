@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,19 +41,24 @@ class Sharding:
 
     @property
     def record(self) -> Location:
-        """Written last, so its presence says that all shards are there."""
+        """Written after all its shards."""
         return self.work / f"{self.number:05d}.json"
 
     def name(self, shard: int) -> str:
         return f"part-{self.number:05d}-{shard:06d}.parquet"
 
-    def _shard(self, wanted: OutputColumns, shard_rows: int) -> dict[str, Any]:
+    def is_done(self, present: Collection[str]) -> bool:
+        """`present` names the files among the shards."""
+        shards = range(len(self.record.read_json()["sizes"])) if self.record.name in present else None
+        return shards is not None and all(self.name(shard) in present for shard in shards)
+
+    def _shard(self, columns: OutputColumns, shard_rows: int) -> dict[str, Any]:
         split = Split(self.location, self.options)
         names, declared = [name for name in split.other_columns if name != "lp"], split.table and split.table.schema
-        whole, sizes = CarriedColumns(wanted.carried(names), declared or None), []
+        whole, sizes = CarriedColumns(columns.carried(names), declared or None), []
         for shard, chunk in enumerate(chunks(split.cells(without=LABEL_FIELDS), shard_rows)):
             lines, cells, rows = zip(*chunk, strict=True)
-            own = CarriedColumns(wanted.carried(names), declared or None)
+            own = CarriedColumns(columns.carried(names), declared or None)
             for carried in (own, whole):
                 carried.observe(rows)
             table = pa.table({LINE: lines, CELLS: [json.dumps(row, default=str) for row in cells]})
@@ -62,10 +68,10 @@ class Sharding:
         place = split.table.place if split.table else "line"
         return {"sizes": sizes, "raw": split.is_raw, "place": place, "columns": names, "types": whole.as_text()}
 
-    def run(self, wanted: OutputColumns, shard_rows: int) -> None:
+    def run(self, columns: OutputColumns, shard_rows: int) -> None:
         log, warnings = logging.getLogger("qe_ray"), _Warnings()
         log.addHandler(warnings)
         try:
-            self.record.write_json(self._shard(wanted, shard_rows) | {"warnings": warnings.messages})
+            self.record.write_json(self._shard(columns, shard_rows) | {"warnings": warnings.messages})
         finally:
             log.removeHandler(warnings)

@@ -12,27 +12,22 @@ import ray
 from ray import serve
 from ray.serve._private import replica as serve_replica
 
-from qe_ray.cluster.batch.pool import Pool
+from qe_ray.cluster.batch.pool import Pool, needs_of
 from qe_ray.cluster.runtime import preflight
 from qe_ray.data.labelling import split_like
-from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError, RunError
 from qe_ray.formats.results import Prediction
-from qe_ray.model.store import MANIFEST, Manifest
-from qe_ray.review.service import REVIEW_OPTIONS, application
-from qe_ray.scoring.rows import checked_segments
-from qe_ray.scoring.scorer import Scorer
-from qe_ray.storage import Location
+from qe_ray.review.service import application
+from qe_ray.scoring.rows import read_rows
+from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, Scorer
 
 _BATCH_REQUESTS, _BATCH_WAIT_SECONDS, _MOST_WAITING = 32, 0.005, 1000
-_WARM_UP = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
+_WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Service:
-    folder: Location
-    manifest: Manifest
-    precision: str
+    scorer: Scorer
     pair: str | None
     token: str | None
 
@@ -50,22 +45,21 @@ class _Replica:
         _keep_grpc_on_loopback()
         preflight.require_held_gpu()
         torch.set_num_threads(threads)
-        self._service, self._ensemble = service, Scorer(service.folder, service.manifest, service.precision)
+        self._service, self._scorer = service, service.scorer
         # So that no client waits for the weights to load.
-        row = _WARM_UP | ({"ppe": _WARM_UP["mt"]} if not service.manifest.pseudo_pe_model else {})
-        self._ensemble.predict(
-            checked_segments(self._ensemble, [row], REVIEW_OPTIONS, None, True, True), REVIEW_OPTIONS
-        )
+        manifest = self._scorer.manifest
+        row = _WARM_UP | dict.fromkeys(manifest.evidence_columns, 0)
+        row |= {} if manifest.pseudo_pe_model else {"ppe": _WARM_UP["mt"]}
+        self._scorer.predict(read_rows([row], manifest, None, raw=True), REVIEW_OPTIONS)
 
     @serve.batch(max_batch_size=_BATCH_REQUESTS, batch_wait_timeout_s=_BATCH_WAIT_SECONDS)
-    async def _predict(self, requests: list[list[Segment]]) -> list[list[Prediction]]:
-        found, _ = await asyncio.to_thread(
-            self._ensemble.predict, [row for rows in requests for row in rows], REVIEW_OPTIONS
-        )
+    async def _predict(self, requests: list[list[CheckedRow]]) -> list[list[Prediction]]:
+        rows = [row for request in requests for row in request]
+        found, _ = await asyncio.to_thread(self._scorer.predict_checked, rows, REVIEW_OPTIONS)
         return split_like(found, requests)
 
     def __serve_build_asgi_app__(self) -> Any:
-        return application(self._ensemble, self._predict, self._service.pair, self._service.token)
+        return application(self._scorer, self._predict, self._service.pair, self._service.token)
 
 
 def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], None]) -> None:
@@ -77,8 +71,7 @@ def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], 
         capacity.wait(replicas)
     cpus = pool.cpus or (1 if pool.address else max(1, int(ray.cluster_resources()["CPU"]) // replicas))
     if pool.address:
-        needs = preflight.Needs([service.folder / MANIFEST], [model.name for model in service.manifest.models.values()])
-        preflight.check_nodes(needs, cpus, capacity.gpus)
+        preflight.check_nodes(needs_of(service.scorer), cpus, capacity.gpus)
     logs = {"log_level": "ERROR", "enable_access_log": False}
     deployment = serve.deployment(
         serve.ingress()(_Replica),

@@ -1,20 +1,17 @@
 """Faults as a table that `run` and `adapt` read."""
 
-import csv
-import io
-import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.formats.cells import label_text, tag_names
 from qe_ray.formats.tables import SUFFIXES
+from qe_ray.formats.writing import write_tables
 from qe_ray.metrics.layouts import interleaved
 from qe_ray.storage import Location
 from qe_ray.tasks import SENTENCE_TASKS
@@ -42,33 +39,20 @@ def _row(kind: str, segment: Segment) -> dict[str, Any]:
     }
 
 
-def _as_text(rows: list[dict[str, Any]], suffix: str, first: bool) -> bytes:
-    if suffix == ".jsonl":
-        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
-    # A cell that starts with a space is text to a spreadsheet, and the same tokens to us.
-    lines = [[f" {v}" if str(v).startswith(tuple("=+-@")) else v for v in row.values()] for row in rows]
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([_SCHEMA.names] * first + lines)
-    return text.getvalue().encode()
-
-
 def write_faults(made: Iterable[tuple[str, Segment]], out: Location) -> Counter[str]:
     """Returns how many there are of each kind."""
     if out.suffix not in SUFFIXES:
         raise InputError(f"--out {out}: must end in {', '.join(SUFFIXES)}")
     kinds: Counter[str] = Counter()
-    with out.writing() as stream:
-        parquet = pq.ParquetWriter(stream, _SCHEMA) if out.suffix == ".parquet" else None
+
+    def tables() -> Iterator[pa.Table]:
         for chunk in chunks(made, 8192):
-            rows = [_row(kind, segment) for kind, segment in chunk]
-            if parquet:
-                parquet.write_table(pa.Table.from_pylist(rows, _SCHEMA))
-            else:
-                stream.write(_as_text(rows, out.suffix, first=not kinds))
             kinds.update(kind for kind, _ in chunk)
-        if parquet:
-            parquet.close()
+            yield pa.Table.from_pylist([_row(kind, segment) for kind, segment in chunk], _SCHEMA)
         if not kinds:
             raise InputError("no row has a post-edit or an error-free MT that these faults apply to")
+
+    with out.writing() as stream:
+        # A cell that starts with a space is text to a spreadsheet, and the same tokens to us.
+        write_tables(stream, out.suffix, tables(), formula_guard=" ")
     return kinds

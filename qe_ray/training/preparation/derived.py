@@ -12,9 +12,7 @@ from typing import Any, ClassVar, Protocol
 
 from qe_ray.backbones.aligner import WordAligner
 from qe_ray.backbones.pinned import PinnedModels
-from qe_ray.backbones.translate.fast_translation import FastTranslator, can_speed_up
 from qe_ray.data.labelling import chunks
-from qe_ray.features.cache import disk
 from qe_ray.features.post_edits import Source, translate_sources
 from qe_ray.hardware import Compute
 from qe_ray.storage import Location
@@ -36,11 +34,7 @@ class Translation:
     unit: ClassVar[str] = "sentences"
 
     def start(self) -> Work:
-        models = replace(self.models, compute=Compute.here(self.precision))
-        if not self.exact and can_speed_up(models, self.name):
-            fast = FastTranslator(models, self.name, disk.folder("ctranslate2"))
-            return lambda sources: fast([words for _, words in sources])
-        return partial(translate_sources, models, self.name)
+        return partial(translate_sources, replace(self.models, compute=Compute.here(self.precision)), self.name)
 
     def identity(self, sources: Sequence[Source]) -> list[Any]:
         pairs = self.models.pair or [pair for pair, _ in sources]
@@ -89,7 +83,7 @@ class Workers(Protocol):
         """In which they predict by default."""
 
     def map(self, job: ModelStep, work: Iterable[tuple[list[Any], Location]]) -> Iterator[tuple[list[Any], Location]]:
-        """Each chunk's results, with the file that came with it."""
+        """The results of each chunk whose file is missing, with that file."""
 
 
 class ThisProcess:
@@ -99,8 +93,9 @@ class ThisProcess:
     def map(self, job: ModelStep, work: Iterable[tuple[list[Any], Location]]) -> Iterator[tuple[list[Any], Location]]:
         started = None
         for chunk, file in work:
-            started = started or job.start()
-            yield started(chunk), file
+            if not file.is_file():
+                started = started or job.start()
+                yield started(chunk), file
 
 
 def results(
@@ -112,7 +107,6 @@ def results(
         for chunk in chunks(items(), CHUNK_ROWS):
             yield chunk, folder / f"{hashlib.sha256(json.dumps(job.identity(chunk)).encode()).hexdigest()[:24]}.json"
 
-    present = set(folder.names())
-    for found, file in workers.map(job, (both for both in named() if both[1].name not in present)):
+    for found, file in workers.map(job, named()):
         file.write_json(found, indent=None)
     return (result for _, file in named() for result in file.read_json())
