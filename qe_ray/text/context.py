@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from qe_ray.text.languages import parse_pair_tags
+
 
 @dataclass(frozen=True, kw_only=True)
 class RowContext:
@@ -21,3 +23,8 @@ class RowContext:
     protected: tuple[str, ...] = ()
     # The developer's note to translators.
     note: str = ""
+
+    def tags(self, pair: str | None) -> tuple[str, str]:
+        """The source's and the target's. What the context does not say, the pair does."""
+        source, target = parse_pair_tags(pair or "") or ("", "")
+        return self.source_tag or source, self.target_tag or target

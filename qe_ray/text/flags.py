@@ -1,7 +1,15 @@
 """What a check is given, and what it finds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+KINDS = (
+    *("tag", "placeholder", "url", "number", "unit", "untranslated", "language", "script", "debris"),
+    *("repetition", "length", "too_long", "empty", "term", "inconsistent"),
+)
+# Of two translations of one source, both may be right.
+RISKY_KINDS = frozenset(KINDS) - {"inconsistent"}
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,10 @@ class Flag:
     end: int | None = None
 
 
+def raise_risk(flags: Iterable[Flag]) -> bool:
+    return any(flag.kind in RISKY_KINDS for flag in flags)
+
+
 class Texts(NamedTuple):
     src: str
     mt: str
@@ -22,3 +34,8 @@ class Texts(NamedTuple):
     mt_prose: str
     source_language: str
     target_language: str
+
+
+def shortened(text: str, most: int = 80) -> str:
+    """For quoting in a message."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -57,6 +57,16 @@ def language_of(tag: str) -> str:
     return tag.partition("-")[0]
 
 
+def script_of(tag: str) -> str:
+    """The script that a tag asks for, or "". Of regions, only those of Chinese settle it."""
+    language, *subtags = tag.split("-")
+    if subtags and len(subtags[0]) == 4:
+        return subtags[0]
+    if language == "zh" and subtags:
+        return "Hant" if subtags[0] in ("TW", "HK", "MO") else "Hans"
+    return ""
+
+
 def parse_language(text: str) -> str | None:
     """`de` from de, de-DE, deu_Latn or German."""
     return language_of(tag) if (tag := parse_tag(text)) else None
