@@ -1,7 +1,7 @@
 """evaluate, compare and mt-metrics."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -18,20 +18,27 @@ System = Annotated[str, Argument(metavar="PREDICTIONS", help="A predictions file
 Gold = Annotated[str, Option(metavar="SPLIT", help="A split with labels or post-edits; DATA/dev for every pair's.")]
 Task = Annotated[str | None, Option(help="What a submission's sentence scores are: hter, da, mqm or critical.")]
 Picked = Annotated[str | None, Option(help="Score only this pair, which is also that of rows that name none.")]
+SpanScore = Annotated[
+    Literal["wmt23", "wmt25", "wmt26"] | None,
+    Option(help="Whose score span_f1 is. Default: wmt26 for WMT26's files, else wmt23."),
+]
 Samples = Annotated[int, Option(min=1, help="Bootstrap samples.")]
 Seed = Annotated[int, Option(min=0, help="The bootstrap's seed.")]
 
 
-def _scored(systems: Sequence[str], split: str, task: str | None, reading: "ReadOptions") -> "Scored":
+def _scored(
+    systems: Sequence[str], split: str, task: str | None, span_score: str | None, reading: "ReadOptions"
+) -> "Scored":
     from qe_ray.data.dataset import open_splits
     from qe_ray.data.labelling import labelled
-    from qe_ray.reports import evaluation
+    from qe_ray.reports import answers, evaluation
     from qe_ray.storage import Location
 
     task, splits = options.sentence_task(task), open_splits(split, reading)
     segments = [segment for one in splits for segment in labelled(one, one.segments(without=one.pseudo_pe_fields))]
-    gold = evaluation.Gold(segments=segments, encoding=reading.encoding, pair=reading.pair, task=task)
-    return evaluation.score_systems(map(Location.of, systems), gold)
+    rows = [row for one in splits for row in one.table_rows()]
+    gold = answers.Gold(segments=segments, rows=rows, encoding=reading.encoding, pair=reading.pair, task=task)
+    return evaluation.score_systems(map(Location.of, systems), gold, span_score)
 
 
 @options.reads_files("raw")
@@ -44,25 +51,30 @@ def evaluate(
     as_json: options.Json = False,
     task: Task = None,
     pair: Picked = None,
+    span_score: SpanScore = None,
 ) -> None:
     """Score predictions or a submission, with 95% confidence intervals."""
     from qe_ray.metrics.significance import confidence_intervals
 
-    scored = _scored([predictions], gold, task, reading)
+    scored = _scored([predictions], gold, task, span_score, reading)
     (tally,), floor = scored.tallies, scored.trivial_floor
     by_pair = {pair: own | {"sentences": len(tally.pairs[pair])} for pair, own in tally.by_pair().items() if pair}
     scores, intervals = tally.scores(), confidence_intervals(tally, samples, seed)
     extra = {"sentences": len(tally)} | ({"mcc_target_floor": floor} if "mcc_target" in scores else {})
     if as_json:
-        print_json(scores | extra | {"intervals": intervals, "by_pair": by_pair})
+        whose = {"span_score": scored.span_score} if "span_f1" in scores else {}
+        print_json(scores | extra | whose | {"intervals": intervals, "by_pair": by_pair})
         return
     rows: list[list[Any]] = [[name, value, intervals.get(name, "")] for name, value in (scores | extra).items()]
     print_table([["", "score", "95% interval"], *rows])
     if "mcc_target" in scores:
         print("mcc_target pools words and gaps; its floor is what tagging every word BAD and every gap OK scores.")
+    if "span_f1" in scores:
+        print(f"The spans are scored as in {scored.span_score.upper()}.")
     if len(by_pair) > 1:
         print("\nThose are the means of each pair's scores:")
-        print_scores(dict(by_pair), {"sentences": "sentences"} | headlines(dict(by_pair)))
+        spans = {"span_f1": "span F1"} if "span_f1" in scores else {}
+        print_scores(dict(by_pair), {"sentences": "sentences"} | headlines(dict(by_pair)) | spans)
 
 
 @options.reads_files("raw")
@@ -76,11 +88,12 @@ def compare(
     as_json: options.Json = False,
     task: Task = None,
     pair: Picked = None,
+    span_score: SpanScore = None,
 ) -> None:
     """Test whether two systems differ: a paired bootstrap on each metric, and Williams' test on Pearson."""
     from qe_ray.metrics.significance import paired_bootstrap, williams_between
 
-    first, second = _scored([a, b], gold, task, reading).tallies
+    first, second = _scored([a, b], gold, task, span_score, reading).tallies
     if not (results := paired_bootstrap(first, second, samples, seed)):
         raise InputError(f"{a} and {b} have no metric in common")
     test = williams_between(first, second)

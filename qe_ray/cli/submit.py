@@ -10,20 +10,22 @@ from qe_ray.cli.printing import print_paths
 
 def submit(
     predictions: Annotated[str, Argument(help="A file that `predict` wrote.")],
-    form: Annotated[Literal["wmt20", "wmt21", "wmt22", "wmt23"], Option("--format", help="The shared task's year.")],
-    out: Annotated[str, Option(metavar="DIR", help="Gets sentence/ and word/, and a zip of each.")],
+    form: Annotated[
+        Literal["wmt20", "wmt21", "wmt22", "wmt23", "wmt25", "wmt26"],
+        Option("--format", help="The shared task's year."),
+    ],
+    out: Annotated[str, Option(metavar="DIR", help="Gets a folder and a zip for each task.")],
     method: Annotated[str, Option(metavar="NAME", help="The system's name.")] = "qe-ray",
     task: Annotated[str | None, Option(help="Only this sentence task: hter, da, mqm or critical.")] = None,
-    team: Annotated[str | None, Option(help="For wmt23's metadata.txt. Default: the method.")] = None,
-    description: Annotated[str | None, Option(help="Of the system, for wmt23's metadata.txt.")] = None,
+    team: Annotated[str | None, Option(help="For wmt23's metadata and wmt26's card. Default: the method.")] = None,
+    description: Annotated[str | None, Option(help="Of the system, for wmt23 and wmt26.")] = None,
+    model_card: Annotated[str | None, Option(metavar="FILE", help="WMT26's form, with your own answers.")] = None,
 ) -> None:
     """Write predictions as a WMT submission."""
     from qe_ray.formats.predictions import read_predictions
     from qe_ray.formats.submissions import Entrant, write_submission
     from qe_ray.storage import Location
 
-    rows, entrant = (
-        read_predictions(Location.of(predictions)),
-        Entrant(method=method, team=team, description=description),
-    )
+    rows, card = read_predictions(Location.of(predictions)), Location.of(model_card) if model_card else None
+    entrant = Entrant(method=method, team=team, description=description, model_card=card)
     print_paths(write_submission(rows, form, Location.of(out), entrant, options.sentence_task(task)))

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import as_table, read_predictions, schema_for, write_predictions
-from qe_ray.formats.submissions import FORMATS, Entrant, write_submission
+from qe_ray.formats.submissions import FORMATS, Entrant, formats_for, write_submission
 from qe_ray.model.builtin import model_folder
 from qe_ray.model.store import warn_of_training_words
 from qe_ray.storage import Location
@@ -100,7 +100,7 @@ def record_selection(run: Run, selected: Selected, target: Location) -> None:
 
 def _submit(run: Run, name: str) -> None:
     predictions = read_predictions(run.predictions(name))
-    for form in FORMATS:
+    for form in formats_for(predictions):
         try:
             write_submission(predictions, form, run.submissions(name) / form, Entrant())
         except InputError as error:

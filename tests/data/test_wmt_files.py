@@ -1,5 +1,6 @@
 """The shared tasks' files as they come: fetching them, scoring official submissions, and writing new ones."""
 
+import json
 import threading
 import zipfile
 from dataclasses import replace
@@ -98,6 +99,37 @@ def test_wmt22s_mqm_tables_read_as_they_are(file, rows):
     assert found["sentences"] == rows and abs(found["mqm_mean"]) < 0.5
 
 
+def rows_in(file):
+    return [json.loads(line) for line in lines_of(file)]
+
+
+@needs_shared
+def test_mqm_keeps_ted_apart_and_splits_by_document(fetched):
+    out, outcome = fetched("mqm", "en-de")
+    assert "non-commercial" in outcome.err and "357 ratings left out" in outcome.err
+    train, dev, ted = (rows_in(out / f"{name}.jsonl") for name in ("train", "dev", "test-ted"))
+    assert [len(train), len(dev), len(ted)] == [21778, 2306, 7406]
+    assert not any(row["doc"].startswith("talk") for row in train + dev)
+    assert not any({row[key] for row in train} & {row[key] for row in dev} for key in ("doc", "src"))
+    assert figures(out / "dev.jsonl", "span_sentences") == [2306]
+
+
+@needs_shared
+def test_bio_mqm_comes_from_a_packed_mirror_without_the_sources_that_other_pairs_test_on(fetched):
+    (spanish, _), (portuguese, outcome) = fetched("bio-mqm", "en-es"), fetched("bio-mqm", "en-pt")
+    assert sorted(file.name for file in portuguese.iterdir()) == ["dev.jsonl", "train.jsonl"]
+    assert "171 translations left out" in outcome.err
+    tested = {row["src"] for row in rows_in(spanish / "test.jsonl")}
+    assert not tested & {row["src"] for row in rows_in(portuguese / "train.jsonl")}
+
+
+@needs_shared
+def test_tico_19_gives_good_translations(fetched):
+    out, _ = fetched("tico-19", "en-fr", "--split=dev")
+    assert [file.name for file in out.iterdir()] == ["dev.jsonl"]
+    assert figures(out / "dev.jsonl", "sentences", "error_free") == [255, 1]
+
+
 class TestOfficialSubmissions:
     """Two pairs of other sizes, scored as the organisers do: each by scipy or scikit-learn, and then their mean."""
 
@@ -174,7 +206,7 @@ def predictions(file, rows, about=ABOUT, **carried):
 def test_a_multilingual_wmt23_submission_counts_within_each_pair_and_leads_with_da(tmp_path):
     file = predictions(tmp_path / "p.csv", [replace(ROW, lp=pair) for pair in ("km-en", "en-cs", "km-en")])
     assert command("submit", file, "--format=wmt23", "--out", tmp_path, "--method=M", "--team=A\nteam").code == 0
-    for folder, value in {"sentence": "1.500000", "sentence-hter": "0.250000", "sentence-critical": "ERR"}.items():
+    for folder, value in {"sentence": "1.500000", "sentence-hter": "-0.250000", "sentence-critical": "ERR"}.items():
         rows = [f"{pair}\tM\t{segment}\t{value}" for pair, segment in (("en-cs", 0), ("km-en", 0), ("km-en", 1))]
         assert lines_of(tmp_path / folder / "predictions.txt") == ["9", "7", "3", *rows]
     with zipfile.ZipFile(tmp_path / "word.zip") as archive:
@@ -185,7 +217,7 @@ def test_a_multilingual_wmt23_submission_counts_within_each_pair_and_leads_with_
         "sentence/predictions.txt",
         "word/predictions.txt",
     }
-    assert lines_of(tmp_path / "sentence" / "predictions.txt")[-1].endswith("0.250000")
+    assert lines_of(tmp_path / "sentence" / "predictions.txt")[-1].endswith("\t-0.250000")
     command("submit", file, "--format=wmt22", "--out", tmp_path, "--task=mqm").refused("has hter and da and critical")
 
 

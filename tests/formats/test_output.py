@@ -128,7 +128,7 @@ SUBMISSIONS = {
         "word/predictions_src.txt": ["900", "70", *words("source", "0 0 =a BAD", "1 0 '+b OK")],
     },
     "wmt22": {
-        "sentence/predictions.txt": ["900", "70", "3", *SCORES],
+        "sentence/predictions.txt": ["900", "70", "3", "en-de\tM\t0\t-0.500000", "en-de\tM\t1\t-1.000000"],
         "word/predictions.txt": [
             "900",
             "70",

@@ -10,10 +10,19 @@ WMT23 = [
     'A\td\t2\tr\tGood.\t"Gut.\t-1\t-1\tno-error',
     "A\td\t3\tr\tA cat.\tEin Hund.\t2000 4\t3 99\tmajor critical",
 ]
-WMT25_HEADER = (
-    "doc_id segment_id source_lang target_lang set_id system_id source_segment hypothesis_segment "
-    "reference_segment domain_name method"
-).split()
+WMT25_HEADER = [
+    "doc_id",
+    "segment_id",
+    "source_lang",
+    "target_lang",
+    "set_id",
+    "system_id",
+    "source_segment",
+    "hypothesis_segment",
+    "reference_segment",
+    "domain_name",
+    "method",
+]
 ITEM = "official_###_eng_Latn_###_deu_Latn_###_news_###_d_###_{}"
 WMT26 = [
     {"item_id": ITEM.format(0), "src": "A cat.", "ref": None, "hyps": {"A": "Eine Katze.", "-B": "Ein Hund."}},

@@ -8,8 +8,8 @@ from qe_ray.data.rated.rows import Reading, by_split, json_lines
 from qe_ray.data.releases import ending_in, unpacked
 
 RATED = ("mqm", "bio-mqm", "tico-19")
-# These kinds of download tell which sources are held out in any pair, so every pair needs them.
-FOR_ALL_PAIRS = ("bio-splits", "bio-sources")
+# Bio-MQM's pairs share sources, so what one may train on depends on what the others hold out.
+FOR_ALL_PAIRS = ("bio-splits", "bio")
 log = logging.getLogger(__name__)
 
 
@@ -22,7 +22,7 @@ def split_files(
         kind, pair = entry["kind"], entry["pair"]
         if kind == "bio-splits":
             test_documents = bio.read_test_documents(content)
-        elif kind in ("bio", "bio-sources"):
+        elif kind == "bio":
             bio.read(reading, content, pair, test_documents)
         elif kind == "tico":
             tico.read(reading, ending_in(unpacked(entry["path"], content), ".tmx"), pair)

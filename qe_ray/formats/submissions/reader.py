@@ -1,28 +1,39 @@
-"""Reading a submission, ours or anyone's, in any year's format: a folder, or one of its files."""
+"""Reading a submission, ours or anyone's, in the formats of WMT20 to WMT23: a folder, or one of its files."""
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats.cells import TAG_NAMES, parse_label, parse_number, parse_tags
 from qe_ray.formats.lines import read_lines
-from qe_ray.formats.submissions import SINGLE_FILE, TASK_FOLDERS, WORD_FILES
+from qe_ray.formats.shared_tasks.common import NO_ERROR, parse_span_lists
+from qe_ray.formats.submissions.numbered import FOLDERS, SINGLE_FILE, TASK_FOLDERS, WORD_FILES
+from qe_ray.metrics.spans import Mark
 from qe_ray.storage import Location
 from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS
 from qe_ray.text.languages import parse_pair
 
 # A file of sentence scores does not say what they estimate.
 UNNAMED_SCORE = "sentence scores"
-_SCORE_CELLS, _WORD_CELLS = 4, 7
+SPANS = "spans"
+_SCORES, _WORDS, _SPANS = "SEGMENT SCORE", "TYPE SEGMENT INDEX WORD TAG", "SEGMENT MT STARTS ENDS SEVERITIES"
+_SEVERITY_NAMES = {NO_ERROR, "minor", "major", "critical"}
 _TASK_OF_CLASS = {name: task for task in SENTENCE_TASKS.values() for name in task.classes}
 _TASK_OF_TYPE = {"gap": "gaps", "gaps": "gaps", "source": "source", "src": "source"}
 _TASK_OF_FILE = {name: task for task, name in WORD_FILES.items()}
 
 
+class MarkedText(NamedTuple):
+    """Spans, with the text that their offsets count in."""
+
+    text: str
+    marks: list[Mark]
+
+
 @dataclass(frozen=True)
 class Submitted:
-    """What one file says about one task: by pair and segment, a score or a list of tags."""
+    """What one file says about one task: by pair and segment, a score, a list of tags or a `MarkedText`."""
 
     file: Location
     # WMT20's lines of tags name no pair, and go under the empty name.
@@ -33,31 +44,32 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in line.strip().split("\t" if "\t" in line else None)]
 
 
-def _value(cell: str, width: int) -> Any:
-    if width == _WORD_CELLS:
-        return parse_tags("", [cell])[0]
-    task = _TASK_OF_CLASS.get(cell.upper())
-    return parse_label(task, cell) if task else parse_number("", cell)
+def _value(cells: list[str], layout: str) -> Any:
+    if layout == _WORDS:
+        return parse_tags("", cells[-1:])[0]
+    if layout == _SPANS:
+        return MarkedText(cells[3], parse_span_lists(*cells[4:]))
+    task = _TASK_OF_CLASS.get(cells[-1].upper())
+    return parse_label(task, cells[-1]) if task else parse_number("", cells[-1])
 
 
-def _table(file: Location, lines: list[tuple[int, str]], width: int) -> Submitted:
+def _table(file: Location, lines: list[tuple[int, str]], layout: str) -> Submitted:
     found: dict[tuple[str, int, int], Any] = {}
     for number, line in lines:
         cells = _cells(line)
-        place = cells[3:5] if width == _WORD_CELLS else [*cells[2:3], "0"]
-        if len(cells) != width or not all(map(str.isdecimal, place)):
-            form = "TYPE SEGMENT INDEX WORD TAG" if width == _WORD_CELLS else "SEGMENT SCORE"
-            raise InputError(f"{file}, line {number}: expected PAIR METHOD {form}, separated by tabs")
+        place = cells[3:5] if layout == _WORDS else [*cells[2:3], "0"]
+        if len(cells) != 2 + len(layout.split()) or not all(map(str.isdecimal, place)):
+            raise InputError(f"{file}, line {number}: expected PAIR METHOD {layout}, separated by tabs")
         if (key := (cells[0], int(place[0]), int(place[1]))) in found:
             raise InputError(f"{file}, line {number}: repeats an earlier row of segment {key[1]}")
         try:
-            found[key] = _value(cells[-1], width)
+            found[key] = _value(cells, layout)
         except CellError as error:
             raise InputError(f"{file}, line {number}: {error}") from error
     values: dict[str, dict[int, Any]] = {}
     for (written, segment), entries in itertools.groupby(sorted(found.items()), lambda entry: entry[0][:2]):
         row = [value for _, value in entries]
-        values.setdefault(parse_pair(written) or written, {})[segment] = row if width == _WORD_CELLS else row[0]
+        values.setdefault(parse_pair(written) or written, {})[segment] = row if layout == _WORDS else row[0]
     return Submitted(file, values)
 
 
@@ -87,21 +99,23 @@ def read_submission_file(file: Location, encoding: str) -> dict[str, Submitted]:
     first, named = _cells(body[0][1]), _TASK_OF_FILE.get(file.name)
     if first[0].upper() in TAG_NAMES:
         return _tag_lines(file, lines, named or "words")
+    if _SEVERITY_NAMES & set(first[-1].lower().split()):
+        return {SPANS: _table(file, body, _SPANS)}
     if named or first[-1].upper() in TAG_NAMES:
-        table = _table(file, body, _WORD_CELLS)
+        table = _table(file, body, _WORDS)
         # Since WMT22 there is one file of tags, and it ends each sentence with a tag for <EOS>.
         folded = file.name == SINGLE_FILE or any("\t<EOS>\t" in line for _, line in body)
         return {named or _TASK_OF_TYPE.get(first[2].lower(), EOS_TAGS if folded else "words"): table}
     by_folder = {folder: task for task, folder in TASK_FOLDERS.items()}.get(file.parent.name)
     by_class = _TASK_OF_CLASS.get(first[-1].upper())
-    return {by_class.name if by_class else by_folder or UNNAMED_SCORE: _table(file, body, _SCORE_CELLS)}
+    return {by_class.name if by_class else by_folder or UNNAMED_SCORE: _table(file, body, _SCORES)}
 
 
 def read_submission(where: Location, encoding: str) -> dict[str, Submitted]:
     if not where.is_dir():
         return read_submission_file(where, encoding)
     labels: dict[str, Submitted] = {}
-    places = (where, *(where / name for name in ("sentence", *TASK_FOLDERS.values(), "word")))
+    places = (where, *(where / name for name in FOLDERS))
     for place, name in itertools.product(places, (SINGLE_FILE, *WORD_FILES.values())):
         if (place / name).is_file():
             found = read_submission_file(place / name, encoding)
