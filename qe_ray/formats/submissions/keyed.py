@@ -14,12 +14,13 @@ import numpy as np
 from qe_ray.errors import InputError
 from qe_ray.formats.carried import as_json
 from qe_ray.formats.columns import plain_name
-from qe_ray.formats.predictions import Predictions, csv_cell
+from qe_ray.formats.predictions import Predictions
 from qe_ray.formats.results import Prediction, labels_of
 from qe_ray.formats.shared_tasks import wmt25, wmt26
 from qe_ray.formats.shared_tasks.common import MISSING, plain_table, span_lists
 from qe_ray.formats.submissions.common import ASSUMED_SEVERITY, Entrant, Folders, marks_of, sentence_tasks
 from qe_ray.formats.submissions.model_card import CARD_FILE, model_card
+from qe_ray.formats.writing import FORMULA
 from qe_ray.tasks import SENTENCE_TASKS
 
 # The columns that the predictions must have carried through.
@@ -49,7 +50,7 @@ def has_keys(predictions: Predictions, form: str) -> bool:
 def _keys(predictions: Predictions, form: str) -> list[dict[str, str]]:
     def text(value: Any) -> str:
         cell = "" if value is None else str(value)
-        guarded = predictions.file.suffix == ".csv" and cell.startswith("'") and csv_cell(cell[1:]) == cell
+        guarded = predictions.file.suffix == ".csv" and cell.startswith("'") and FORMULA.match(cell)
         return cell[1:] if guarded else cell
 
     rows = plain_table(predictions.file, "utf-8", KEYS[form]).rows()
