@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from qe_ray.errors import InputError
+from qe_ray.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from qe_ray.api import QualityEstimator, load
     from qe_ray.formats.results import Prediction, Span
+    from qe_ray.running import RunResult, run
     from qe_ray.text.flags import Flag
 
-__all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "Span", "load"]
+__all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "RunError", "RunResult", "Span", "load", "run"]
 __version__ = "0.3.0"
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
     "load": "api",
+    "run": "running",
+    "RunResult": "running",
     "QualityEstimator": "api",
     "Prediction": "formats.results",
     "Span": "formats.results",

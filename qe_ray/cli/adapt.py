@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from qe_ray.cli import options
 from qe_ray.cli.printing import harmless, print_json, print_scores
+from qe_ray.cli.run import Plugins
 from qe_ray.reports.headlines import headlines, with_pairs
 from qe_ray.tasks import SENTENCE_TASKS
 
@@ -33,6 +34,7 @@ def adapt(
         bool, Option("--count-edits", help="Add your words to the model's edit rates, in plain text.")
     ] = False,
     overrides: options.Overrides = None,
+    plugin: Plugins = None,
     skip_invalid: options.SkipInvalid = False,
     as_json: options.Json = False,
 ) -> None:

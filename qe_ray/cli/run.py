@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from qe_ray import plugins
 from qe_ray.cli import options
+from qe_ray.cli.planning import print_plan
 from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
 from qe_ray.config.settings import Method
 from qe_ray.errors import RunError
@@ -21,6 +23,18 @@ if TYPE_CHECKING:
     from qe_ray.training.request import RunRequest
 
 _STOP_SECONDS = 60
+
+
+def _load_plugins(specs: list[str] | None) -> None:
+    for spec in specs or []:
+        plugins.load(spec)
+
+
+# Loaded as the option is parsed, and so before anything that could name what they register.
+Plugins = Annotated[
+    list[str] | None,
+    Option(metavar="FILE|MODULE", callback=_load_plugins, help="Load your own evidence, head, loss or family."),
+]
 
 
 def _submit(context: typer.Context, request: "RunRequest") -> None:
@@ -43,6 +57,7 @@ def _submit(context: typer.Context, request: "RunRequest") -> None:
         "post_edited": post_edited and job.attach(Location.of(post_edited)),
         "out": request.run.folder,
         "overrides": None,
+        "plugin": None,
         "from_preset": request.preset or None,
     }
     options.submit_job(context, job, [job.attach_text("space.yaml", as_yaml(settings, "the settings"))], changed)
@@ -69,6 +84,8 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
         data: Annotated[str | None, Option(help="A folder of splits or of pairs' folders, or a table.")] = None,
         out: Annotated[str | None, Option(help="The run folder, local or s3://. Default: runs/SPACE.")] = None,
         overrides: options.Overrides = None,
+        plugin: Plugins = None,
+        dry_run: Annotated[bool, Option("--dry-run", help="Only check, and say what the run would take.")] = False,
         skip_invalid: options.SkipInvalid = False,
         as_json: options.Json = False,
         address: options.Address = None,
@@ -85,10 +102,14 @@ def _search_command(name: str, summary: str) -> Callable[..., None]:
             reading=reading,
             skip_invalid=skip_invalid,
             search_only=name == "search",
-            address=address,
+            address=address or job_server,
             from_preset=from_preset,
         )
-        if job_server:
+        if dry_run:
+            from qe_ray.cluster import pipeline
+
+            (print_json if as_json else print_plan)(pipeline.dry_run(request))
+        elif job_server:
             _submit(context, request)
         else:
             _execute(request, as_json)
@@ -106,6 +127,7 @@ def select(
     size: Annotated[int | None, Option(min=1, help="Members. Default: the space's ensemble.size.")] = None,
     method: Annotated[Method | None, Option(help="Default: the space's ensemble.method.")] = None,
     out: Annotated[str | None, Option(metavar="ENSEMBLE", help="Default: RUN/ensemble.")] = None,
+    plugin: Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Store a run's best trials as one ensemble."""
@@ -125,7 +147,7 @@ def select(
     print_selection(selected.summary, as_json)
 
 
-def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
+def status(folder: options.RunFolder, as_json: options.Json = False, plugin: Plugins = None) -> None:
     """Show a run's trials, live or finished."""
     from qe_ray.training.folder.lease import live_driver
     from qe_ray.training.folder.records import Run
@@ -135,8 +157,7 @@ def status(folder: options.RunFolder, as_json: options.Json = False) -> None:
     starting = live and not run.manifest_file.is_file()
     left, records = (None, []) if starting else (run.trials_left(), run.records())
     if as_json:
-        trials = [vars(record) | {"score": record.score, "epochs": len(record.epochs)} for record in records]
-        print_json({"live": live, "trials_left": left, "trials": trials})
+        print_json({"live": live, "trials_left": left, "trials": [record.summary for record in records]})
         return
     rows = (
         [
@@ -178,7 +199,7 @@ def stop(folder: options.RunFolder) -> None:
     print("Stopped. The command that started the run resumes it.")
 
 
-def report(folder: options.RunFolder) -> None:
+def report(folder: options.RunFolder, plugin: Plugins = None) -> None:
     """Write one self-contained HTML page about a run."""
     from qe_ray.reports.report import write_report
     from qe_ray.training.folder.records import Run

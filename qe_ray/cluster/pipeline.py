@@ -10,12 +10,13 @@ from qe_ray.cluster.batch.deriving import RayWorkers
 from qe_ray.cluster.batch.pool import Pool, Spool
 from qe_ray.cluster.batch.predict_job import CHUNK_ROWS, PredictJob
 from qe_ray.cluster.runtime import preflight, session
-from qe_ray.cluster.runtime.resources import Capacity, check_before_start, slots
+from qe_ray.cluster.runtime.resources import Capacity, check_before_start, local_cpus, slots
 from qe_ray.model.store import read_manifest
 from qe_ray.reports.report import write_report
 from qe_ray.scoring.scorer import Scorer
 from qe_ray.training.folder.records import Run
 from qe_ray.training.pipeline import finish, prepare_request, searched
+from qe_ray.training.planning.plan import plan
 from qe_ray.training.preparation.checks import Prepared
 from qe_ray.training.preparation.derived import Workers
 from qe_ray.training.request import RunRequest
@@ -78,10 +79,21 @@ class OnRay:
             job.run(run.predictions(split), self._pool)
 
 
-def execute(request: RunRequest) -> dict[str, Any] | None:
-    """Searches. Unless that is all, it goes on to the report and returns the selection's summary."""
+def _check_resources(request: RunRequest) -> None:
     resources = request.space.run.resources
     check_before_start(request.address, resources.cpus, resources.gpus, "resources.cpus and resources.gpus")
+
+
+def dry_run(request: RunRequest) -> dict[str, Any]:
+    """For this machine, whatever the address."""
+    if not request.address:
+        _check_resources(request)
+    return plan(request, local_cpus())
+
+
+def execute(request: RunRequest) -> dict[str, Any] | None:
+    """Searches. Unless that is all, it goes on to the report and returns the selection's summary."""
+    _check_resources(request)
     prepared, runner = prepare_request(request), OnRay(request.address)
     with searched(prepared, runner):
         if request.search_only:

@@ -59,7 +59,7 @@ def batches():
 
 
 def save_expected(folder, sources, targets, **states):
-    """Each state is [sentences, positions, ...]; padding is cut off."""
+    """Each state is [sentences, positions, ...]; padding is removed."""
     expected = []
     for at, (src, mt) in enumerate(PROBES):
         entry = {"src": src, "mt": mt, "source_ids": sources[at], "target_ids": targets[at]}

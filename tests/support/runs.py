@@ -24,6 +24,12 @@ def train(space, overrides, data, out, draws=({},), **reading):
         return ready.run
 
 
+def as_tables(data, *splits):
+    """Each split as a dict of columns."""
+    names = ("src", "mt", "pe", "ppe")
+    return {split: {name: (data / f"{split}.{name}").read_text().splitlines() for name in names} for split in splits}
+
+
 def first_lines(data, out, **counts):
     """A copy of the named splits, each truncated to its count of sentences."""
     out.mkdir(parents=True)

@@ -7,21 +7,43 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from support.common import assert_same_scores, command, lines_of, rows_of
-from support.runs import train
+from support.common import assert_same_scores, command, lines_of, rows_of, write_table
+from support.runs import prepared, train
 
 import qe_ray
-from qe_ray.config.files import load_space
+from qe_ray.config.files import load_space, preset_version
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import read_predictions
 from qe_ray.storage import Location
-from qe_ray.training.folder.manifest import RunManifest
+from qe_ray.training.folder.manifest import FORMAT_VERSION, RunManifest
 from qe_ray.training.folder.records import Run
 from qe_ray.training.folder.resuming import refuse_changed_settings, space_for
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures" / "released").glob("format-*"))
 PRESETS = sorted((Path(__file__).parents[1] / "fixtures" / "released").glob("presets-*.json"))
 MADE_IN = "/srv/released"
+FORMAT_1_DIGESTS = {
+    "train": {
+        "src": "681d951d8514cbd6",
+        "mt": "869b9afe01dc3701",
+        "pe": "16256e3c291722a5",
+        "ppe": "c12bb2580f66b444",
+        "words labels": "0c679c98d2e83030",
+        "gaps labels": "8a3506aabb227a5c",
+        "source labels": "9913f4ceced21bca",
+        "hter labels": "2cbc78c2750c1d5f",
+    },
+    "dev": {
+        "src": "97f9dc11f2f8ecc2",
+        "mt": "fc0d5280ddafbfaf",
+        "pe": "723e9dd21ed01a73",
+        "ppe": "a0b40adbe7a522bc",
+        "words labels": "212227343e1a5f3f",
+        "gaps labels": "26194587fe0ed4b6",
+        "source labels": "488b1f2f24a61fcf",
+        "hter labels": "90728bd59f7d0cc8",
+    },
+}
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -102,3 +124,65 @@ def test_a_run_goes_on_with_the_version_of_its_preset_that_it_began_with(name, b
     assert extended.run.search.trials == 99
     with pytest.raises(InputError, match=r"began with train.epochs = \d+, not 77"):
         refuse_changed_settings(run, space_for(run, name, ["train.epochs=77"]))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "asked", "goes_on"),
+    [
+        ("en-de@0123", "en-de", True),
+        ("en-de@0123", "en-de-plus", False),
+        (preset_version("en-de"), "en-de", False),
+        ("", "en-de", False),
+        (None, "en-zh", False),
+    ],
+    ids=["upgraded", "another preset", "a dropped --set", "began with a file", "another pair"],
+)
+def test_the_stored_space_stands_in_only_for_the_same_preset(recorded, asked, goes_on, tmp_path):
+    run = Run(str(tmp_path))
+    run.write_manifest(RunManifest(space=load_space("en-de", ["train.epochs=77"]).dotted(), preset=recorded))
+    assert (space_for(run, asked, []) == run.space) == goes_on
+
+
+def test_an_old_run_of_one_of_todays_presets_is_refused_under_anothers_name(tmp_path):
+    run = Run(str(tmp_path))
+    run.write_manifest(RunManifest(space=load_space("en-de").dotted()))
+    with pytest.raises(InputError, match="changed settings"):
+        refuse_changed_settings(run, space_for(run, "en-de-plus", []))
+
+
+@pytest.mark.parametrize("opened_by_format_2", [False, True])
+def test_a_format_1_run_keeps_its_rows_where_todays_reading_differs(opened_by_format_2, tmp_path, monkeypatch):
+    """The digests are those that the release of format 2 gave these rows, when it read them as format 1 had."""
+    folder = shutil.copytree(RELEASES[0], tmp_path / "released")
+    monkeypatch.chdir(folder)
+    rows = [
+        {
+            "src": f"Open <b>file</b> {n}, now.",
+            "mt": f"Datei {n} öffnen. <EOS>",
+            "pe": ["", f"Datei {n} öffnen!", f"Öffne Datei {n}."][n % 3],
+            "ppe": "Öffne <b>es</b>.",
+            "source_tags": "BAD" + " OK" * 12,
+            "lp": "en-cs",
+        }
+        for n in range(48)
+    ]
+    write_table("edits.jsonl", rows)
+    content = json.loads(Path("run/run.json").read_text().replace(MADE_IN, str(folder))) | {"data": FORMAT_1_DIGESTS}
+    if opened_by_format_2:
+        content = {name: content[name] for name in ("space", "tasks", "models", "data")}
+        content |= {"format_version": 2, "began_in_format": 1, "pairs": ["en-de"]}
+    Path("run/run.json").write_text(json.dumps(content))
+    drawn = Run("run").record(1).drawn
+    for trials in (5, 6):
+        run = train("space.yaml", [f"search.trials={trials}"], "edits.jsonl", "run", [drawn] * trials, raw=True)
+        assert run.record(trials - 1).state == "finished"
+        assert {row.mt_tokens[-2] for row in (*run.corpus("train"), *run.segments("dev"))} == {"EOS"}
+        # The second time, the corpus gives the rows.
+        monkeypatch.setattr("qe_ray.training.folder.format_1.moses_words", None)
+    monkeypatch.undo()
+    monkeypatch.chdir(folder)
+    assert json.loads(Path("run/run.json").read_text())["format_version"] == FORMAT_VERSION == 3
+    assert command("select", "run").code == 0
+    write_table("edits.jsonl", [row | {"mt": "Anders."} for row in rows[:1]] + rows[1:])
+    with pytest.raises(InputError, match="the data differ"):
+        prepared("space.yaml", [], "edits.jsonl", "run", raw=True)

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from qe_ray.cluster.runtime.session import NO_CALLING_HOME, PACKAGE, prepare_client
+from qe_ray.cluster.runtime.session import NO_CALLING_HOME, prepare_client, travelling_environment
 from qe_ray.errors import InputError, RunError
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
@@ -61,12 +61,11 @@ class RayJob:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         self.attach_text("command", shlex.join(arguments))  # Ray refuses an empty working folder.
-        runtime_env = {"working_dir": str(self._folder), "py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
         try:
             with self._scratch:
                 return JobSubmissionClient(server).submit_job(
                     entrypoint=shlex.join(["python", "-m", "qe_ray", *arguments]),
-                    runtime_env=runtime_env | {"env_vars": NO_CALLING_HOME},
+                    runtime_env=travelling_environment(NO_CALLING_HOME) | {"working_dir": str(self._folder)},
                 )
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise RunError(f"the job server at {server} did not take the job: {error}") from error

@@ -15,11 +15,11 @@ from typing import Any
 
 import psutil
 
-import qe_ray
+from qe_ray import plugins
 from qe_ray.cluster.runtime.resources import MOST_PENDING, local_cpus
-from qe_ray.errors import RunError
+from qe_ray.errors import InputError, RunError
 
-PACKAGE = Path(qe_ray.__file__).parent
+PACKAGE = Path(__file__).parents[2]
 NO_CALLING_HOME = {
     # With only the first, a head still posts once.
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -72,6 +72,29 @@ def prepare_client() -> None:
         os.environ.setdefault("RAY_AUTH_MODE", "token")
 
 
+def plugin_environment(travelling: bool) -> dict[str, str]:
+    """Makes another process load this one's plugins. A file that has travelled is imported as a module."""
+    specs = [one.path.stem if travelling and one.spec.endswith(".py") else one.spec for one in plugins.loaded()]
+    return {plugins.ENVIRONMENT: os.pathsep.join(specs)} if specs else {}
+
+
+def travelling_environment(variables: Mapping[str, str]) -> dict[str, Any]:
+    """A runtime_env that takes our code and the plugins to nodes that lack them."""
+    modules = dict.fromkeys([PACKAGE, *(plugin.path for plugin in plugins.loaded())])
+    variables = {**variables, **plugin_environment(travelling=True)}
+    return {"env_vars": variables, "py_modules": list(map(str, modules)), "excludes": ["__pycache__"]}
+
+
+def callers_ray() -> str | None:
+    """The address of the Ray that this process is connected to, if any."""
+    ray = sys.modules.get("ray")
+    if ray is None or not ray.is_initialized():
+        return None
+    if ray.util.client.ray.is_connected():
+        raise InputError("a ray:// connection cannot drive a run; call it on one of the cluster's nodes, or in a job")
+    return ray.get_runtime_context().gcs_address
+
+
 def _init(**options: Any) -> None:
     import ray
 
@@ -111,7 +134,7 @@ def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=str(scratch),
             # Workers get the real home back, with its model cache and credentials.
-            runtime_env={"env_vars": {**worker, "HOME": home}},
+            runtime_env={"env_vars": {**worker, **plugin_environment(travelling=False), "HOME": home}},
         )
         assert janitor.stdin is not None
         janitor.stdin.writelines(b"%d\n" % one.pid for one in set(psutil.Process().children(recursive=True)) - others)
@@ -124,11 +147,14 @@ def _join(stack: ExitStack, address: str, worker: Mapping[str, str]) -> None:
     prepare_client()
     import ray
 
-    runtime_env: dict[str, Any] = {"env_vars": dict(worker), "py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]}
+    runtime_env = travelling_environment(worker)
     if job := os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR"):
-        # A Ray Job's own runtime environment has brought the code, and Ray refuses to set any of its variables again.
-        taken = (json.loads(job).get("runtime_env") or {}).get("env_vars", {})
-        runtime_env = {"env_vars": {name: value for name, value in worker.items() if name not in taken}}
+        # Ray refuses to set again anything that a Ray Job's own runtime environment has set.
+        own = json.loads(job).get("runtime_env") or {}
+        variables = {
+            name: text for name, text in runtime_env["env_vars"].items() if name not in own.get("env_vars", {})
+        }
+        runtime_env = ({} if own.keys() & {"py_modules", "excludes"} else runtime_env) | {"env_vars": variables}
     stack.callback(ray.shutdown)
     try:
         _init(address=address, runtime_env=runtime_env)

@@ -53,6 +53,10 @@ class TrialRecord:
     def score(self) -> float | None:
         return None if self.best is None or self.state == "failed" else self.best["score"]
 
+    @property
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"score": self.score, "epochs": len(self.epochs)}
+
 
 class Run:
     def __init__(self, where: str | Location) -> None:

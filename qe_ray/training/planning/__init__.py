@@ -1,0 +1,1 @@
+"""`--dry-run`: what a run would download, store and take."""
