@@ -1,6 +1,7 @@
 """stats, label and corrupt."""
 
 import logging
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -29,7 +30,12 @@ def stats(
     splits = open_splits(split, reading)
     segments = [segment for one in splits for segment in labelled(one, one.segments())]
     shared = [name for name in splits[0].pseudo_pe_fields if all(name in one.fields for one in splits)]
-    print_figures(describe(segments, shared), as_json)
+    # Systems compare only on the same rows.
+    complete = all(len(segment.pseudo_pes) >= len(splits[0].pseudo_pe_fields) for segment in segments)
+    left_alone = sum((one.table.left_alone for one in splits if one.table), Counter[str]())
+    if left_alone:
+        log.info("Left alone: " + ", ".join(f"{count:,} {reason}" for reason, count in left_alone.most_common()))
+    print_figures(describe(segments, shared if complete else []), as_json)
 
 
 @options.reads_files("post_edited", "raw", "pair")
@@ -76,8 +82,8 @@ def corrupt(
     from qe_ray.formats.predictions import refuse_overwriting
     from qe_ray.storage import Location
 
-    for kind in set(kinds or ()) - set(ALL_KINDS):
-        raise InputError(f"--kind {kind}: the kinds are {', '.join(ALL_KINDS)}")
+    if unknown := [kind for kind in kinds or () if kind not in ALL_KINDS]:
+        raise InputError(f"--kind {unknown[0]}: the kinds are {', '.join(ALL_KINDS)}")
     splits = open_splits(split, reading)
     for one in splits:
         refuse_overwriting(Location.of(out), one.location)

@@ -3,18 +3,18 @@
 import hashlib
 import heapq
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qe_ray.data.inputs import find_inputs, is_pattern, options_for
+from qe_ray.data.arguments import Input, inputs_of, opened, with_sources
+from qe_ray.data.folders import split_pair
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split, is_table
 from qe_ray.errors import InputError
 from qe_ray.formats import tables
 from qe_ray.formats.opening import SUFFIXES
 from qe_ray.storage import Location
-from qe_ray.text.languages import parse_pair
 
 SAMPLE = Path(__file__).parent / "sample"
 # The value of `data` in a search space that stands for the bundled sample.
@@ -45,38 +45,37 @@ def _splits_by_pair(folder: Location) -> dict[str, dict[str, Location]]:
     """Of the folders within that are named after a pair."""
     found: dict[str, dict[str, Location]] = {}
     for name in folder.names():
-        if (pair := parse_pair(name)) and (splits := _find_splits(folder / name)):
+        if (pair := split_pair(name)) and (splits := _find_splits(folder / name)):
             if pair in found:
                 raise InputError(f"{folder / name}: another folder here is also for {pair}; keep one")
             found[pair] = splits
     return found
 
 
-def open_splits(
-    where: str, options: ReadOptions, default_pair: str | None = None, without: Location | None = None
-) -> list[Split]:
-    """One split or, for DATA/dev where DATA has a folder a pair, the dev split of each. `options.pair` picks one.
-
-    Any other folder, or a glob, stands for all its files but `without`.
-    """
-    location = Location.of(where)
-    plain = is_table(location) or location.is_file() or (location + ".src").is_file()
-    by_pair = {} if plain else _splits_by_pair(location if location.is_dir() else location.parent)
-    name = location.name
-    if by_pair and location.is_dir():
-        name, *others = sorted({split for splits in by_pair.values() for split in splits} - {"train"}) or ["train"]
-        if others:
-            raise InputError(
-                f"{location}: name one of its splits: {', '.join(f'{where}/{n}' for n in [name, *others])}"
-            )
-    found = {pair: splits[name] for pair, splits in by_pair.items() if name in splits}
+def _inputs(where: Location, options: ReadOptions, default_pair: str | None, without: Location | None) -> list[Input]:
+    """Where DATA has a folder a pair, DATA/dev stands for the dev split of each, and `options.pair` picks one."""
+    exists = is_table(where) or where.is_file() or where.is_dir() or (where + ".src").is_file()
+    by_pair = {} if exists else _splits_by_pair(where.parent)
+    found = {pair: splits[where.name] for pair, splits in by_pair.items() if where.name in splits}
     if not found:
-        if (location.is_dir() and not (location + ".src").is_file()) or is_pattern(location):
-            return [Split(one, options_for(one, options, default_pair)) for one in find_inputs(location, without)]
-        return [Split(location, replace(options, pair=options.pair or default_pair))]
+        return inputs_of(where, options, default_pair, without)
     if options.pair and options.pair not in found:
         raise InputError(f"--pair {options.pair}: {where} has {', '.join(found)}")
-    return [Split(found[pair], replace(options, pair=pair)) for pair in ([options.pair] if options.pair else found)]
+    pairs = [options.pair] if options.pair else list(found)
+    return [Input(found[pair], replace(options, pair=pair), where.parent) for pair in pairs]
+
+
+def open_splits(
+    where: str | Sequence[str], options: ReadOptions, default_pair: str | None = None, without: Location | None = None
+) -> list[Split]:
+    """The splits of one argument or of several. A folder or a glob stands for all its files but qe-ray's own output.
+
+    `without` is the output that is to be written now.
+    """
+    wheres = [Location.of(one) for one in ([where] if isinstance(where, str) else where)]
+    return opened(
+        [found for one, own in with_sources(wheres, options) for found in _inputs(one, own, default_pair, without)]
+    )
 
 
 def find_dataset(where: str, options: ReadOptions, pairs: Collection[str] | None) -> dict[str, list[Split]]:
@@ -91,8 +90,8 @@ def find_dataset(where: str, options: ReadOptions, pairs: Collection[str] | None
     own = _find_splits(data) if data.is_dir() else {"train": data}
     folders: dict[str | None, dict[str, Location]] = {options.pair: own}
     if "train" not in own and (by_pair := _splits_by_pair(data)):
-        for pair in set(pairs or ()) - by_pair.keys():
-            raise InputError(f"{data}: has no folder for {pair}; it has {', '.join(by_pair)}")
+        if absent := sorted(set(pairs or ()) - by_pair.keys()):
+            raise InputError(f"{data}: has no folder for {absent[0]}; it has {', '.join(by_pair)}")
         folders = {pair: splits for pair, splits in by_pair.items() if not pairs or pair in pairs}
     found: dict[str, list[Split]] = {}
     for folder_pair, locations in folders.items():

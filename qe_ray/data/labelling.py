@@ -109,7 +109,7 @@ def _lines(split: Split, segment: Segment, with_text: bool) -> dict[str, Sequenc
             lines[task.name] = [label_text(task, labels[task.name])] if task.name in labels else []
     if with_text:
         lines |= {"src": segment.src_tokens, "mt": segment.mt_tokens, "pe": segment.post_edit or []}
-        lines |= dict(zip(split.pseudo_pe_fields, segment.pseudo_pes, strict=True))
+        lines |= dict(zip(split.pseudo_pe_fields, segment.pseudo_pes, strict=False))
         if set(PAIR_FIELDS) & set(split.fields):
             lines["lp"] = [segment.pair or ""]
     return lines
@@ -137,9 +137,13 @@ def write_labels(split: Split, out: Location, alignments: Location | None, align
     for segment in labelled(split, edited):
         for ending, line in _lines(split, segment, with_text=not in_place).items():
             files.setdefault(ending, []).append(on_one_line(line) + "\n")
-    if edited[0].links is None:
-        del files["source_tags"]
-        if (earlier := out + ".source_tags").is_file() and not in_place:
+    # A blank line would be an empty translation.
+    left_out = [name for name in split.pseudo_pe_fields if not in_place and len(files.get(name, ())) < len(edited)]
+    if left_out:
+        log.warning(f"{split.location}: leaving out {', '.join(left_out)}, which some rows lack")
+    for ending in [*left_out, *(["source_tags"] if edited[0].links is None else [])]:
+        files.pop(ending, None)
+        if (earlier := out + f".{ending}").is_file() and not in_place:
             log.warning(f"{earlier}: removed, since it was made for the files that are now replaced")
             earlier.delete()
     for ending, lines in files.items():

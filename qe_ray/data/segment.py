@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qe_ray.errors import CellError
-from qe_ray.formats.cells import is_blank, parse_label, parse_number, parse_numbers, parse_tags, row_pair
+from qe_ray.formats.cells import is_blank, parse_label, parse_number, parse_numbers, parse_tags, row_context, row_pair
 from qe_ray.formats.columns import EVIDENCE, pseudo_pe_fields
 from qe_ray.formats.spans import ErrorSpan, parse_spans
 from qe_ray.metrics.layouts import by_task
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
+from qe_ray.text.context import RowContext
 from qe_ray.text.languages import languages_of
 from qe_ray.text.words import offsets, tokenise
 
@@ -45,6 +46,16 @@ class Segment:
     error: str | None = None
     # Whether we tokenised it, so that its markup is whole.
     raw: bool = False
+    # Fields of `context`, in JSON's types, since run folders store segments as JSON.
+    context_fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def context(self) -> RowContext:
+        """What its file says about it."""
+        given, (source, target) = self.context_fields, languages_of(self.pair)
+        sets = {"formats": frozenset(given.get("formats", ())), "protected": tuple(given.get("protected", ()))}
+        values: dict[str, Any] = {"source_tag": source, "target_tag": target} | given | sets
+        return RowContext(**values)
 
 
 def gold_labels(segments: Sequence[Segment], tasks: Collection[str] | None = None) -> dict[str, list[Any]]:
@@ -154,6 +165,7 @@ def parse_segment(cells: Mapping[str, Any], line: int, pair: str | None, raw: bo
     source_language, target_language = languages_of(pair)
     texts = {name: _text(cells, name) for name in ("src", "mt", "pe")}
     segment = Segment(line=line, src=texts["src"], mt=texts["mt"], src_tokens=[], mt_tokens=[], pair=pair)
+    segment.context_fields = row_context(cells, pair)
     for name, text in texts.items():
         if len(text) > MAX_CHARACTERS:
             segment.error = f"{name} has {len(text):,} characters, past the limit of {MAX_CHARACTERS:,}"
@@ -171,6 +183,9 @@ def parse_segment(cells: Mapping[str, Any], line: int, pair: str | None, raw: bo
     if "pe" in cells:
         segment.post_edit = words("pe", target_language)
     for name in pseudo_pe_fields(list(cells)):
+        # Null and NaN are none. An empty text is a system's translation all the same.
+        if is_blank(cells[name]) and not isinstance(cells[name], str):
+            continue
         # What lies past the character limit is far beyond the point where a runaway pseudo-PE is cut and counted.
         text = _text(cells, name)[:MAX_CHARACTERS]
         segment.pseudo_pes.append(tokenise(text, target_language, segment.mt_tokens) if pair else text.split())

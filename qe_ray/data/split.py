@@ -4,16 +4,18 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from qe_ray.data.segment import Segment, parse_segment, without_eos
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns, tables
-from qe_ray.formats.cells import is_blank
-from qe_ray.formats.lines import DEFAULT_ENCODING, read_aligned
-from qe_ray.formats.opening import SUFFIXES, open_rows
-from qe_ray.formats.tables import Table
+from qe_ray.formats.cells import CONTEXT, fuller_tag, is_blank, pair_of
+from qe_ray.formats.lines import read_aligned
+from qe_ray.formats.opening import SUFFIXES, UNICODE_TEXT, open_rows
+from qe_ray.formats.reading import ReadOptions
+from qe_ray.formats.rows import KEY, Table
+from qe_ray.formats.siblings import CATALOGUE, RESOURCES, family_of, naming, translation_and_source
 from qe_ray.formats.versions import with_post_edits
 from qe_ray.storage import GZIP, Location
 from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
@@ -27,22 +29,6 @@ Cells = Iterator[tuple[int, dict[str, Any], dict[str, Any]]]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    # For the rows that name none.
-    pair: str | None = None
-    # For a table that gives only each row's target language.
-    source_language: str = ""
-    # A later version of the file, whose translations are the post-edits.
-    post_edited: str | None = None
-    raw: bool = False
-    encoding: str = DEFAULT_ENCODING
-    columns: Mapping[str, str] = field(default_factory=dict)
-    tsv_quotes: str = "auto"
-    # The user's own numeric columns, which the model reads.
-    evidence_columns: tuple[str, ...] = ()
-
-
 def warn_if_untokenised(sample: Sequence[Mapping[str, Any]], where: object, option: str) -> None:
     if any(
         looks_untokenised([str(cells.get(name, ""))[:1000] for cells in sample[:SAMPLE_ROWS]]) for name in ("src", "mt")
@@ -54,27 +40,72 @@ def is_table(location: Location) -> bool:
     """data.txt may be the prefix of data.txt.src."""
     if location.name.endswith(GZIP):
         return location.format in (".tsv", ".csv", ".jsonl")
-    return location.suffix in tables.SUFFIXES or (location.suffix in SUFFIXES and not (location + ".src").is_file())
+    return location.suffix in tables.SUFFIXES or (
+        location.suffix in (*SUFFIXES, RESOURCES) and not (location + ".src").is_file()
+    )
+
+
+def _has_a_file_a_language(location: Location, options: ReadOptions) -> bool:
+    """Whether it is corpus.de beside corpus.en, or their prefix, or any text file whose source the user names."""
+    if (location + ".src").is_file() or (location + f".src{GZIP}").is_file():
+        return False
+    if is_table(location):
+        return bool(options.source) and location.suffix == UNICODE_TEXT
+    if location.is_file():
+        return bool(options.source or naming(location))
+    return len(family_of(location.scheme, f"{location.path}.")) > 1
 
 
 class Split:
-    def __init__(self, where: str | Location, options: ReadOptions, needs: Collection[str] = ("src", "mt")) -> None:
+    def __init__(
+        self, where: str | Location, options: ReadOptions, needs: Collection[str] = ("src", "mt"), name: str = ""
+    ) -> None:
         self.location, self.options = Location.of(where), options
+        # What results call it: its path below the folder that the user gave.
+        self.name = name or self.location.name
+        # Beside others, a file may have nothing to score.
+        self.may_be_empty = False
         self.table: Table | None = None
         # For each field, its file or its column.
         self.files: dict[str, Location] = {}
         self.columns: dict[str, str] = {}
-        if is_table(self.location):
+        if _has_a_file_a_language(self.location, options):
+            self._pair_files(needs)
+        elif is_table(self.location):
             self._open_table(needs)
         else:
             self._find_files(needs)
 
-    def _open_table(self, needs: Collection[str]) -> None:
-        options = self.options
-        self.table = open_rows(
-            self.location, options.pair, options.source_language, options.encoding, options.tsv_quotes, options.columns
+    def _find_source(self) -> Location:
+        """From here on the split goes by its translation's file, whichever the user named."""
+        named, options = self.location, self.options
+        self.location, source = translation_and_source(named, options.direction, options.source)
+        self.name = self.location.path[len(named.path) - len(self.name) :]
+        if self.location.parent != named.parent:
+            self.name = f"{self.location.parent.name}/{self.location.name}"
+        log.info(f"{self.name}: reading it as a translation of {source}")
+        own = (found.tag if (found := naming(file)) else "" for file in (source, self.location))
+        source_tag, target_tag = map(fuller_tag, own, options.direction)
+        pair = pair_of((source_tag, target_tag)) if source_tag and target_tag else None
+        self.options = replace(
+            options, pair=pair, source_tag=source_tag, target_tag=target_tag, turned=None, source=str(source), raw=True
         )
-        mapping = {} if self.table.resolved else options.columns
+        return source
+
+    def _pair_files(self, needs: Collection[str]) -> None:
+        if self.options.post_edited or "pe" in needs or self.options.evidence_columns:
+            raise InputError(f"{self.location}: to add post-edits or evidence, name the files .src and .mt")
+        source = self._find_source()
+        self.files = {"src": source, "mt": self.location}
+
+    def _open_table(self, needs: Collection[str]) -> None:
+        if self.location.suffix == RESOURCES:
+            self._find_source()
+        elif self.options.source and self.location.suffix != CATALOGUE:
+            raise InputError(f"--source is for PO, JSON and plain text; {self.location} holds its own sources")
+        options = self.options
+        self.table = open_rows(self.location, options, self.name)
+        mapping = {} if self.table.resolved else options.mapping
         top = itertools.islice((row for _, row in self.table.rows()), SAMPLE_ROWS)
         strangers = columns.misleading(self.table.header, mapping, lambda: list(top), self.location)
         header = [column for column in self.table.header if column not in strangers]
@@ -85,15 +116,15 @@ class Split:
                 raise InputError(f"--post-edited {later.location}: must be a job file or a table")
             self.table = with_post_edits(self.table, self.columns, later.table, later.columns, later.location)
             self.columns["pe"] = "pe"
-        for name in (name for name in needs if name not in self.columns):
+        if name := next((name for name in needs if name not in self.columns), ""):
             raise InputError(
                 f"{self.location}: no {name} column among {self.table.header}; name it with --columns {name}=COLUMN"
             )
         for name in options.evidence_columns:
             self.columns[columns.evidence_field(name)] = columns.evidence_column(self.table.header, name, self.location)
         taken = ", ".join(f"{column!r} as {name}" for name, column in self.columns.items())
-        if not (self.table.annotated or self.table.resolved):
-            log.info(f"{self.location.name}: reading column {taken}")
+        if not self.table.resolved:
+            log.info(f"{self.name}: reading column {taken}")
 
     def _find_files(self, needs: Collection[str]) -> None:
         stem = f"{self.location.name}."
@@ -104,7 +135,7 @@ class Split:
             raise InputError(
                 f"{self.location}: {self.location.suffix or 'a file without an ending'} is an unknown format. "
                 f"qe-ray reads {', '.join(SUFFIXES)}, and line-aligned files by their prefix "
-                "(data/dev for data/dev.src and data/dev.mt)"
+                "(data/dev for data/dev.src and data/dev.mt); for other text, name its source with --source FILE"
             )
         if self.options.post_edited:
             raise InputError(f"--post-edited is for job files and tables; put the post-edits in {self.location}.pe")
@@ -119,7 +150,7 @@ class Split:
             if name not in endings:
                 raise InputError(f"{self.location}.{name}: no such file, but the model reads it (evidence.columns)")
             self.files[columns.evidence_field(name)] = self.location.parent / endings[name]
-        for name in (name for name in needs if name not in self.files):
+        if name := next((name for name in needs if name not in self.files), ""):
             raise InputError(
                 f"{self.location}.{name}: no such file. A split is the prefix of line-aligned files "
                 f"(data/dev for data/dev.src and data/dev.mt), or a table ({', '.join(SUFFIXES)})"
@@ -128,6 +159,17 @@ class Split:
     @property
     def fields(self) -> list[str]:
         return list(self.columns or self.files)
+
+    @property
+    def all_files(self) -> list[Location]:
+        """Each file that it is read from."""
+        others = (self.options.post_edited, self.table and self.table.source_file)
+        return [*(self.files.values() or [self.location]), *(Location.of(file) for file in others if file)]
+
+    def part_of(self, row: Mapping[str, Any]) -> str:
+        """Its name, with the row's sheet or, in an XLIFF, the document that was translated."""
+        part = row.get("document") if self.table and self.table.annotated else row.get("sheet")
+        return f"{self.name}: {part}" if part and part != self.location.name else self.name
 
     @property
     def pseudo_pe_fields(self) -> list[str]:
@@ -161,13 +203,25 @@ class Split:
     def cells(self, without: Collection[str] = ()) -> Cells:
         """Each row's line, its fields as they are written, and its table row."""
         names = [name for name in self.fields if name not in without]
+        tags = zip(("source_tag", "target_tag"), self.options.tags, strict=True)
+        context = {name: tag for name, tag in tags if "-" in tag}
+        shared = {CONTEXT: context} if context else {}
         if self.table is None:
             files = {name: file for name, file in self.files.items() if name in names}
-            return ((line, cells, {}) for line, cells in read_aligned(files, self.options.encoding))
+            yield from ((line, cells | shared, {}) for line, cells in read_aligned(files, self.options.encoding))
+            return
         taken = {name: column for name, column in self.columns.items() if name in names}
-        return (
-            (line, {name: row.get(column) for name, column in taken.items()}, row) for line, row in self.table.rows()
-        )
+        optional = columns.pseudo_pe_fields(names)
+        for line, row in self.table.rows():
+            cells = {name: row.get(column) for name, column in taken.items()} | shared
+            row.pop(KEY, None)
+            if CONTEXT in row:
+                cells[CONTEXT] = row.pop(CONTEXT)
+            # A blank cell is no pseudo-PE, unless there was nothing to translate.
+            for name in optional:
+                if is_blank(cells[name]):
+                    cells[name] = "" if is_blank(cells.get("src")) else None
+            yield line, cells, row
 
     def table_rows(self) -> Iterator[dict[str, Any]]:
         """One for each segment, without parsing any; empty for line-aligned files."""
@@ -191,7 +245,7 @@ class Split:
         options, raw = self.options, self.is_raw
         stream = self.cells(without)
         sample = list(itertools.islice(stream, SAMPLE_ROWS))
-        if not sample:
+        if not sample and not self.may_be_empty:
             others = self.table.left_alone.items() if self.table else ()
             raise InputError(
                 "; ".join([f"{self.location}: holds no sentences", *(f"{n:,} {why}" for why, n in others)])

@@ -7,11 +7,15 @@ from typing import Any
 
 from qe_ray.errors import CellError, InputError
 from qe_ray.tasks import SENTENCE_TASKS, SentenceTask
-from qe_ray.text.languages import languages_of, parse_language, parse_pair
+from qe_ray.text.languages import language_of, languages_of, parse_language, parse_pair, parse_pair_tags, parse_tag
 
 TAG_NAMES = ("OK", "BAD")
 LANGUAGE_FIELDS = ("source_lang", "target_lang")
 PAIR_FIELDS = ("lp", *LANGUAGE_FIELDS)
+_TAG_FIELDS = ("source_tag", "target_tag")
+MAX_LENGTH = "max_length"
+# The cell in which a reader hands over fields of the RowContext. No column can have this name.
+CONTEXT = "\0context"
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -36,9 +40,10 @@ def tag_names(tags: Sequence[bool]) -> list[str]:
 
 def parse_number(name: str, value: Any, title: str = "the score") -> float:
     text = str("" if value is None else value).strip().replace("−", "-")
-    if not NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+    digits = text.removesuffix("%").rstrip()
+    if not NUMBER.fullmatch(digits) or not math.isfinite(number := float(digits.replace(",", "."))):
         raise CellError(name, f"{title} {text!r:.40} is not a number")
-    return number
+    return number / 100 if text.endswith("%") else number
 
 
 def parse_numbers(name: str, value: Any, title: str) -> list[float]:
@@ -92,6 +97,35 @@ def row_pair(cells: Mapping[str, Any], default: str | None) -> str | None:
     return "-".join(languages) if all(languages) else None
 
 
+def pair_of(tags: Sequence[str]) -> str:
+    return "-".join(map(language_of, tags))
+
+
+def fuller_tag(own: str, other: str) -> str:
+    """`own`, unless it is empty or `other` adds a script or a region to it."""
+    return other if own in ("", language_of(other)) else own
+
+
+def _max_length(value: Any) -> int:
+    limit = parse_number(MAX_LENGTH, value, MAX_LENGTH)
+    if limit % 1:
+        raise CellError(MAX_LENGTH, f"{MAX_LENGTH} {value!r:.40} is not a whole number of characters")
+    return int(limit)
+
+
+def row_context(cells: Mapping[str, Any], pair: str | None) -> dict[str, Any]:
+    """The fields of its RowContext that say more than `pair` does. Its own columns come before its file's."""
+    context = dict(cells.get(CONTEXT) or {})
+    in_pair = parse_pair_tags(str(cells.get("lp") or "")) or ("", "")
+    for name, column, in_lp, language in zip(_TAG_FIELDS, LANGUAGE_FIELDS, in_pair, languages_of(pair), strict=True):
+        tags = (parse_tag(str(cells.get(column) or "")) or "", in_lp, context.get(name, ""))
+        context[name] = next((tag for tag in tags if tag != language == language_of(tag)), "")
+    # Tools write 0 or -1 for no limit.
+    if not is_blank(cells.get(MAX_LENGTH)) and (limit := _max_length(cells[MAX_LENGTH])) > 0:
+        context[MAX_LENGTH] = limit
+    return {name: value for name, value in context.items() if value or name == MAX_LENGTH}
+
+
 def is_readable(name: str, value: Any) -> bool:
     """Whether an optional label or a pair's field could have this value."""
     try:
@@ -99,7 +133,7 @@ def is_readable(name: str, value: Any) -> bool:
             _language_cell(name, value)
         elif name in SENTENCE_TASKS:
             parse_label(SENTENCE_TASKS[name], value)
-        elif name == "raters":
+        elif name in ("raters", MAX_LENGTH):
             parse_number(name, value)
         else:
             return isinstance(value, list) or str(value).lstrip().startswith("[")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from qe_ray.errors import InputError
-from qe_ray.formats.cells import PAIR_FIELDS, is_blank, is_readable
+from qe_ray.formats.cells import MAX_LENGTH, PAIR_FIELDS, is_blank, is_readable
 from qe_ray.tasks import HTER, SENTENCE_TASKS
 
 SPAN_FIELDS = ("errors", "source_errors", "raters")
@@ -14,7 +14,9 @@ LABEL_FIELDS = ("pe", "tags", "source_tags", *SENTENCE_TASKS, *SPAN_FIELDS, "ali
 # These are read only by what has a use for them.
 OPTIONAL_LABELS = tuple(name for name in SENTENCE_TASKS if name != HTER.name) + SPAN_FIELDS
 # A table may use these names for something else: `da` for Danish, or `pair` for a running number.
-_DOUBTFUL_FIELDS = (*OPTIONAL_LABELS, *PAIR_FIELDS)
+_DOUBTFUL_FIELDS = (*OPTIONAL_LABELS, "lp", MAX_LENGTH)
+# In a mapping of columns, the key of a whole header.
+HEADER = "header"
 EVIDENCE = "evidence "
 PSEUDO_PE = re.compile(r"ppe([2-9]|[1-9]\d+)?")
 _ALIASES = {
@@ -37,6 +39,7 @@ _SECOND_CHOICES = {
     "language_pair": "lp",
     "source_language": "source_lang",
     "target_language": "target_lang",
+    **dict.fromkeys(["maxlength", "max_len", "max_chars", "maxwidth", "character_limit", "char_limit"], MAX_LENGTH),
 } | {column: task.name for task in SENTENCE_TASKS.values() for column in task.other_columns}
 log = logging.getLogger(__name__)
 
@@ -46,7 +49,7 @@ def plain_name(name: str) -> str:
 
 
 def _is_field(name: str) -> bool:
-    return name in ("src", "mt", *LABEL_FIELDS, *PAIR_FIELDS) or bool(PSEUDO_PE.fullmatch(name))
+    return name in ("src", "mt", *LABEL_FIELDS, *PAIR_FIELDS, MAX_LENGTH) or bool(PSEUDO_PE.fullmatch(name))
 
 
 def pseudo_pe_fields(names: Sequence[str]) -> list[str]:
@@ -68,14 +71,17 @@ def evidence_column(header: Sequence[str], name: str, where: object) -> str:
 
 
 def parse_mapping(options: Sequence[str]) -> dict[str, str]:
-    """`--columns src=English,mt=German` as {field: column}."""
+    """`--columns src=English,mt=German` as {field: column}. A plain list, `src,_,mt`, is a table's whole header."""
+    if options and not any("=" in option for option in options):
+        names = [name.strip() for option in options for name in option.split(",")]
+        return {HEADER: ",".join(names)}
     mapping = {}
     for option in options:
         for pair in re.split(r",(?=[^,=]*=)", option):
             name, found, column = pair.partition("=")
             name = (_ALIASES | _SECOND_CHOICES).get(plain_name(name), plain_name(name))
             if not found or not _is_field(name):
-                fields = ", ".join(("src", "mt", "ppe", *LABEL_FIELDS, *PAIR_FIELDS))
+                fields = ", ".join(("src", "mt", "ppe", *LABEL_FIELDS, *PAIR_FIELDS, MAX_LENGTH))
                 raise InputError(f"--columns {pair}: expected FIELD=COLUMN, with FIELD one of {fields}")
             mapping[name] = column
     return mapping
@@ -110,6 +116,9 @@ def misleading(
     rows = top_rows() if doubtful else []
     for name, column in [(field, own) for field in doubtful for own in found[field]]:
         values = [row[column] for row in rows if not is_blank(row.get(column))]
+        # An unreadable pair is an error, since the default in its place could be wrong. Only `pair` may number rows.
+        if name == "lp" and not (plain_name(column) == "pair" and re.search(r"\d", "".join(map(str, values)))):
+            continue
         if values and not any(is_readable(name, value) for value in values):
             log.warning(f"{where}: column {column!r} is not read as {name}, since it holds {values[0]!r:.40}")
             strangers.append(column)
@@ -119,8 +128,8 @@ def misleading(
 def resolve(header: Sequence[str], mapping: Mapping[str, str], where: str) -> dict[str, str]:
     """The column for each field that the table has."""
     found = candidates(header, mapping)
-    for name in mapping.keys() - found.keys():
-        raise InputError(f"{where}: --columns names {mapping[name]!r}, but the columns are {list(header)}")
+    if absent := [column for name, column in mapping.items() if name not in found]:
+        raise InputError(f"{where}: --columns names {absent[0]!r}, but the columns are {list(header)}")
     for name, columns in found.items():
         if len(columns) > 1:
             raise InputError(

@@ -43,6 +43,9 @@ def test_a_rows_pair_comes_from_its_columns_and_else_from_the_option(tmp_path, c
     assert pairs_in(tmp_path, "pair", "17", "18", pair="en-de") == ["en-de"] * 2 and "not read as lp" in caplog.text
     with pytest.raises(InputError, match="line 3: lp 'x' is not a language pair"):
         pairs_in(tmp_path, "lp", "en-de", "x")
+    for header in ("lp", "pair", "Language pair", "target_lang"):
+        with pytest.raises(InputError, match=r"line 2: \w+ '\?\?' is not a language"):
+            pairs_in(tmp_path, header, "??", pair="en-de")
     with pytest.raises(InputError, match="lp is en-de, but source_lang and target_lang make it en-cs"):
         pairs_in(tmp_path, "lp,target_lang", "en-de,cs")
 
@@ -90,6 +93,8 @@ def test_a_model_of_several_pairs_needs_to_be_told_which(several, data):
         "en-de",
         "en-cs",
     ]
+    with pytest.raises(InputError, match=r"rows\[0\]: lp '\?\?' is not a language pair"):
+        estimator.predict([rows[0] | {"lp": "??"}], pair="en-de")
     command("predict", several[0].ensemble, data / "dev", "--out", "x.csv").refused("dev.mt, line 1", "--pair")
 
 

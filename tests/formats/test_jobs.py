@@ -12,6 +12,7 @@ import openpyxl
 import pytest
 from babel.messages.pofile import read_po
 from support.common import SHARED, command, lines_of, needs_shared
+from support.files import left_alone, read, workbook
 
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.formats import workbooks
@@ -53,16 +54,6 @@ def texts(file, **options):
     return [(s.pair, s.src, s.mt) for s in Split(str(file), ReadOptions(**options)).segments()]
 
 
-def workbook(file, **sheets):
-    book = openpyxl.Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file
-
-
 @pytest.fixture
 def score(reviewer):
     return lambda *arguments: command("score", *arguments, "--model", reviewer, "--json")
@@ -70,11 +61,11 @@ def score(reviewer):
 
 @pytest.mark.parametrize("name", CONTENTS)
 def test_a_job_gives_its_segments_and_counts_the_rest(name, score):
-    rows, left_alone = CONTENTS[name]
+    rows, rest = CONTENTS[name]
     assert texts(JOBS / name) == rows
     figures = score(JOBS / name).json
-    assert (figures["segments"], figures["flagged"], figures["left_alone"]) == (len(rows), 1, left_alone)
-    assert figures["skipped"] == sum(left_alone.values()) and set(figures["by_pair"]) == {row[0] for row in rows}
+    assert (figures["segments"], figures["flagged"], figures["left_alone"]) == (len(rows), 1, rest)
+    assert figures["skipped"] == sum(rest.values()) and set(figures["by_pair"]) == {row[0] for row in rows}
 
 
 def test_pair_picks_and_turns_a_translation_memory():
@@ -171,6 +162,34 @@ def test_spreadsheets_give_several_pairs_in_one_pass(score, tmp_path):
         == wanted
     )
     assert list(score(book, "--pair", "en").json["by_file"]) == ["long.xlsx: a", "long.xlsx: b"]
+
+
+def test_every_language_column_is_read(tmp_path):
+    columns = {
+        "Target (de)": "de",
+        "Chinese (Simplified)": "zh-Hans",
+        "Traditional Chinese": "zh-Hant",
+        "Brazilian Portuguese": "pt-BR",
+        "Portuguese - Portugal": "pt-PT",
+        "Filipino": "fil",
+        **{code: code for code in ("no", "mt", "id", "da", "ms", "es-419")},
+    }
+    header, cells = ["No", "English", *columns, "German comment"], [1, "a b", *["c d"] * len(columns), "x"]
+    rows = read(workbook(tmp_path / "wide.xlsx", job=[header, cells]))
+    assert {row["language"]: segment.context.target_tag for segment, row in rows} == columns
+
+
+def test_cells_are_read_as_they_are_shown_and_hidden_sheets_are_named(tmp_path):
+    shown = [(0.5, "0%", "50%"), (0.125, "0.0 %", "12.5 %"), (-0.125, "0%", "-13%"), (42, "00000", "00042")]
+    shown += [(5, '0.00\\ "kg"', "5.00 kg"), (9.5, "[$€-407]#,##0.00", "€9.50"), (1234.5, "#,##0.00", "1234.5")]
+    rows = [["src", "mt", "hter"], *([value, "x", 0.254] for value, _, _ in shown)]
+    book = openpyxl.load_workbook(file := workbook(tmp_path / "a.xlsx", job=rows, old=rows[:3]))
+    for cells, (_, number_format, _) in zip(list(book["job"])[1:], shown, strict=True):
+        cells[0].number_format, cells[2].number_format = number_format, "0%"
+    book["old"].sheet_state = "hidden"
+    book.save(file)
+    assert [(s.src, s.labels["hter"]) for s, _ in read(file, "en-de")] == [(text, 0.254) for _, _, text in shown]
+    assert left_alone(file) == {"on the hidden sheet old": 2}
 
 
 def test_post_edits_come_from_a_later_version(tmp_path):

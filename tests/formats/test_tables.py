@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,9 +14,10 @@ from support.common import write_split
 from support.runs import begin
 
 from qe_ray.data.dataset import held_out
-from qe_ray.data.segment import parse_segment
+from qe_ray.data.segment import Segment, parse_segment
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
+from qe_ray.formats.columns import parse_mapping
 
 HEADER = ["src", "mt", "tags", "hter"]
 ROWS = [
@@ -156,6 +158,31 @@ def test_columns_settle_what_is_ambiguous(tmp_path):
     assert read(tmp_path / "x.csv", "English,mt,target\na,b,c\n", columns={"src": "english", "mt": "target"}) == [
         ("a", "c", None)
     ]
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("options", [None, {}, {"delimiter": ";"}, {"delimiter": "\t", "quoting": csv.QUOTE_ALL}])
+def test_a_table_without_a_header(options, habit, tmp_path):
+    name = "x.csv" if options in ({}, {"delimiter": ";"}) else "x.tsv"
+    content = HABITS[habit](as_tsv(ROWS) if options is None else as_csv(ROWS, **options))
+    assert read(tmp_path / name, content, columns=parse_mapping(["src,mt,_,hter"])) == EXPECTED
+    with pytest.raises(InputError, match=r"line 1: 4 cells under 2 columns.*every column"):
+        read(tmp_path / name, columns=parse_mapping(["src,mt"]))
+
+
+def test_a_header_is_not_read_as_a_sentence(tmp_path):
+    with pytest.raises(InputError, match="line 1: this row is a header"):
+        read(tmp_path / "x.csv", "target,source\na,b\n", columns=parse_mapping(["src,mt"]))
+
+
+def test_a_rows_context_and_pseudo_pe_are_its_own_and_survive_json(tmp_path):
+    (file := tmp_path / "x.csv").write_text("src,mt,ppe,lp,Max length\na,b,c,en-zh-Hant,12\na,b, ,,\n")
+    segments = list(Split(str(file), ReadOptions.for_pair("en-US_zh-CN")).segments())
+    assert [(s.pseudo_pes, s.context.target_tag, s.context.max_length) for s in segments] == [
+        ([["c"]], "zh-Hant", 12),
+        ([], "zh-CN", None),
+    ]
+    assert [Segment(**json.loads(json.dumps(asdict(s)))).context for s in segments] == [s.context for s in segments]
 
 
 def test_an_empty_line_is_an_empty_sentence(tmp_path):

@@ -1,14 +1,16 @@
-"""The files of the translation trade: XLIFF, TMX and PO. Each is read as units, and can be written back with notes."""
+"""The files of the translation trade, read as units. XLIFF, TMX and PO can be written back with notes."""
 
 from importlib import import_module
 
 from qe_ray.formats.jobs.units import JobFile
+from qe_ray.formats.reading import ReadOptions
+from qe_ray.formats.siblings import RESOURCES
 from qe_ray.storage import Location
 
-# By ending, the module that reads it.
+# By ending, the module that reads it and writes it back.
 FORMATS = dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], "xliff") | {".tmx": "tmx", ".po": "po"}
+READERS = FORMATS | {RESOURCES: "resources"}
 
 
-def open_job(file: Location, pair: str | None) -> JobFile:
-    """`pair` serves where the file names no language, and picks among a translation memory's."""
-    return import_module(f"{__name__}.{FORMATS[file.suffix]}").read(file, pair)
+def open_job(file: Location, options: ReadOptions) -> JobFile:
+    return import_module(f"{__name__}.{READERS[file.suffix]}").read(file, options)

@@ -1,125 +1,148 @@
 """XLIFF 1.2 with the dialects of Trados, memoQ and Phrase, and XLIFF 2."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qe_ray.formats.jobs import units
-from qe_ray.formats.jobs.units import AUTHOR, JobFile, Unit, declared_pair
-from qe_ray.formats.jobs.xml import LANG, Document, Element, flattened, name_of, remove, sibling_of, tag_for
+from qe_ray.formats.jobs.inline import Pieces, as_text, has_open_text, plain_text, protected_text, with_phrase_tags
+from qe_ray.formats.jobs.units import AUTHOR, JobFile, Unit
+from qe_ray.formats.jobs.xliff_context import alternatives, inherited, is_ours, length_limit, notes_of
+from qe_ray.formats.jobs.xliff_segments import UnitSegment, segments_1, segments_2
+from qe_ray.formats.jobs.xml import LANG, Document, Element, markup_like, name_of, note_like
+from qe_ray.formats.reading import ReadOptions
 from qe_ray.storage import Location
-
-_PAIRS = ("g", "pc")
-# A target in these states may only be a copy of the source.
-_UNTOUCHED = ("new", "needs-translation", "initial")
+from qe_ray.text.languages import parse_language
 
 
-class _Found(NamedTuple):
-    """A unit's segment. `owners` may lock it, and `state` says how far its translation has come."""
+class _Part(NamedTuple):
+    """One `file` element."""
 
-    label: str | None
-    source: Element | None
-    target: Element | None
-    owners: list[Element]
-    state: str | None
-
-
-def _code(element: Element) -> str | None:
-    name = name_of(element)
-    if name == "mrk":
-        return "" if element.get("mtype") == "x-sdl-deleted" else None
-    # `cp` is a control character, which XML cannot hold.
-    return {"sm": "", "em": "", "cp": " "}.get(name, tag_for(element))
+    name: str
+    source_language: str | None
+    target_language: str | None
+    size_profile: str
 
 
-def _marked_segments(side: Element | None) -> dict[str | None, Element]:
-    marks = () if side is None else side.iter("{*}mrk")
-    return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
+def _words(pieces: Pieces) -> str:
+    return " ".join(plain_text(pieces).split())
 
 
-def _segments_1(unit: Element) -> Iterator[_Found]:
-    target = unit.find("{*}target")
-    state = None if target is None else target.get("state")
-    sources, targets = _marked_segments(unit.find("{*}seg-source")), _marked_segments(target)
-    if not sources or (not targets and flattened(target, _PAIRS, _code).strip()):
-        yield _Found(None, unit.find("{*}source"), target, [unit], state)
-        return
-    definitions = {segment.get("id"): [segment] for segment in unit.iterfind("{*}seg-defs/{*}seg")}
-    for label, source in sources.items():
-        # Trados escapes the space in the number of a segment that was split.
-        own = definitions.get(label and label.replace("_x0020_", " "), [])
-        yield _Found(label, source, targets.get(label), [unit, *own], state)
-
-
-def _segments_2(unit: Element) -> Iterator[_Found]:
-    segments = unit.findall("{*}segment")
-    for number, segment in enumerate(segments, 1):
-        label = segment.get("id", str(number)) if len(segments) > 1 else None
-        yield _Found(label, segment.find("{*}source"), segment.find("{*}target"), [unit, segment], segment.get("state"))
-
-
-def _why_left_alone(unit: Element, found: _Found, copied: bool) -> str | None:
-    if next((own for e in (unit, *unit.iterancestors()) if (own := e.get("translate"))), "yes") == "no":
+def _why_left_alone(segment: UnitSegment, translatable: bool) -> str | None:
+    unchanged = _words(segment.source) == _words(segment.target)
+    if not has_open_text(segment.source) and (not translatable or (protected_text(segment.source) and unchanged)):
         return units.NOT_TO_TRANSLATE
-    locks = (value for owner in found.owners for name, value in owner.items() if name.rpartition("}")[2] == "locked")
-    if any(value.lower() in ("true", "yes", "locked", "1") for value in locks):
+    if segment.is_locked:
         return units.LOCKED
-    return units.NO_TARGET if copied and found.state in _UNTOUCHED else None
+    return units.NO_TARGET if segment.is_untouched else None
 
 
-def _add_note_1(unit: Element, text: str) -> None:
-    note = sibling_of(unit, "note", annotates="target", **{"from": AUTHOR})
-    note.text = text
-    # The schema wants a tool's own elements last.
-    unit.insert(unit.index([unit.find("{*}target"), *unit.iterfind("{*}note")][-1]) + 1, note)
+def _language(unit: Element, side: str) -> str | None:
+    return next((found.get(LANG) for found in unit.iterfind(f"{{*}}{side}")), None)
 
 
-def _add_note_2(unit: Element, text: str) -> None:
-    if (notes := unit.find("{*}notes")) is None:
+class _Xliff:
+    def __init__(self, file: Location) -> None:
+        self._document = Document(file, "xliff")
+        root = self._document.root
+        self._second = root.get("version", "").startswith("2")
+        self._phrase = file.suffix == ".mxliff" or any("memsource.com" in name for name in root.nsmap.values())
+        self.job = JobFile(self._annotated)
+        originals = {part: part.get("original") or "" for part in root.iterfind("{*}file")}
+        names = Counter(PureWindowsPath(original).name for original in set(originals.values()))
+        for element, original in originals.items():
+            name = PureWindowsPath(original).name
+            part = _Part(
+                name if names[name] == 1 else original,
+                element.get("source-language") or root.get("srcLang"),
+                element.get("target-language") or root.get("trgLang"),
+                next((own.get("generalProfile", "") for own in element.iterfind("{*}profiles")), ""),
+            )
+            for unit in element.iter("{*}unit" if self._second else "{*}trans-unit"):
+                self._read_unit(unit, part)
+
+    def _in_dialect(self, pieces: Pieces) -> Pieces:
+        return list(with_phrase_tags(pieces)) if self._phrase else pieces
+
+    def _proposals(self, unit: Element, language: str | None) -> dict[tuple[str, str | None], dict[str, str]]:
+        """By the source that they name or else by their segment's label, each one's words and its text."""
+        found: dict[tuple[str, str | None], dict[str, str]] = {}
+        for other in alternatives(unit):
+            target, key = self._in_dialect(other.target), ("label", other.label)
+            if other.source is not None:
+                key = ("source", _words(self._in_dialect(other.source)))
+            foreign = other.language and language and parse_language(other.language) != parse_language(language)
+            if _words(target) and not foreign:
+                found.setdefault(key, {}).setdefault(_words(target), as_text(target))
+        return found
+
+    def _read_unit(self, unit: Element, part: _Part) -> None:
+        translatable = inherited(unit, "translate") != "no"
+        languages = part.source_language or _language(unit, "source"), part.target_language or _language(unit, "target")
+        segments = [
+            segment._replace(source=self._in_dialect(segment.source), target=self._in_dialect(segment.target))
+            for segment in (segments_2 if self._second else segments_1)(unit, not translatable)
+        ]
+        if not segments:
+            self.job.left_alone[units.NO_TEXT] += 1
+        proposals, columns = self._proposals(unit, languages[1]), {"document": part.name} | notes_of(unit)
+        room, length_unit = length_limit(unit, part.size_profile) or (None, "char")
+        for segment in segments:
+            labels = [segment.label] if len(segments) > 1 else [segment.label, None]
+            keys = [("source", _words(segment.source)), *(("label", label) for label in labels)]
+            own = _words(segment.target)
+            others = (text for key in keys for words, text in proposals.get(key, {}).items() if words != own)
+            context: dict[str, Any] = {"protected": protected_text(segment.source)}
+            if room is not None:
+                # The limit is the whole unit's, so a segment has what those before it have left.
+                context |= {"max_length": max(room, 0), "length_unit": length_unit}
+                text = plain_text(segment.target)
+                room -= len(text.encode() if length_unit == "byte" else text)
+            found = Unit(
+                id=":".join(filter(None, [unit.get("id"), segment.label])),
+                key=(part.name, unit.get("id"), segment.label),
+                line=self._document.places[segment.element].line,
+                src=as_text(segment.source),
+                mt=as_text(segment.target),
+                languages=languages,
+                place=(unit, segment.label),
+                columns=columns | {"ppe": next(others, "")},
+                context=context,
+            )
+            self.job.add(found, _why_left_alone(segment, translatable), segment.claims_translation)
+
+    def _added_1(self, unit: Element, texts: Sequence[str]) -> tuple[int, str]:
+        # The schema wants a tool's own elements last.
+        last = [
+            child
+            for child in unit
+            if name_of(child) in ("source", "seg-source", "target") or (name_of(child) == "note" and not is_ours(child))
+        ][-1]
+        notes = "".join(note_like(unit, text, f'annotates="target" from="{AUTHOR}"') for text in texts)
+        return self._document.after(last), notes
+
+    def _added_2(self, unit: Element, texts: Sequence[str]) -> tuple[int, str]:
+        notes = "".join(note_like(unit, text, f'category="{AUTHOR}" appliesTo="target"') for text in texts)
+        if theirs := [note for note in unit.iterfind("{*}notes/{*}note") if not is_ours(note)]:
+            return self._document.after(theirs[-1]), notes
         first = next(child for child in unit if name_of(child) in ("originalData", "segment", "ignorable"))
-        unit.insert(unit.index(first), notes := sibling_of(unit, "notes"))
-    notes.append(note := sibling_of(unit, "note", category=AUTHOR, appliesTo="target"))
-    note.text = text
+        return self._document.places[first].start, markup_like(unit, "notes", notes)
+
+    def _earlier_notes(self) -> Iterator[Element]:
+        for element in self._document.root.iter("{*}note", "{*}notes"):
+            notes = element.findall("{*}note") if name_of(element) == "notes" else [element]
+            if notes and all(map(is_ours, notes)):
+                yield element
+
+    def _annotated(self, notes: Sequence[str]) -> bytes:
+        by_unit: dict[Element, list[str]] = {}
+        for own, note in zip(self.job.units, notes, strict=True):
+            unit, label = own.place
+            by_unit.setdefault(unit, []).append(f"Segment {label}: {note}" if label else note)
+        add = self._added_2 if self._second else self._added_1
+        return self._document.edited(self._earlier_notes(), [add(unit, texts) for unit, texts in by_unit.items()])
 
 
-def _remove_notes(root: Element) -> None:
-    for note in [note for note in root.iter("{*}note") if AUTHOR in (note.get("from"), note.get("category"))]:
-        parent = note.getparent()
-        remove(note)
-        if name_of(parent) == "notes" and not len(parent):
-            remove(parent)
-
-
-def read(file: Location, pair: str | None) -> JobFile:
-    root = (document := Document(file, "xliff")).root
-    second = root.get("version", "").startswith("2")
-
-    def annotated(notes: Sequence[str]) -> bytes:
-        _remove_notes(root)
-        for own, note in zip(job.units, notes, strict=True):
-            element, label = own.place
-            (_add_note_2 if second else _add_note_1)(element, f"Segment {label}: {note}" if label else note)
-        return document.content()
-
-    job = JobFile(annotated)
-    for part in root.iterfind("{*}file"):
-        name = PureWindowsPath(part.get("original") or "").name or file.name
-        source_language = part.get("source-language") or root.get("srcLang")
-        for unit in part.iter("{*}unit" if second else "{*}trans-unit"):
-            for found in (_segments_2 if second else _segments_1)(unit):
-                src, mt = flattened(found.source, _PAIRS, _code), flattened(found.target, _PAIRS, _code)
-                if not job.wants(src, mt, _why_left_alone(unit, found, src == mt)) or found.target is None:
-                    continue
-                target_language = part.get("target-language") or root.get("trgLang") or found.target.get(LANG)
-                job.units.append(
-                    Unit(
-                        id=":".join(filter(None, [unit.get("id"), found.label])),
-                        file=name,
-                        pair=declared_pair(source_language, target_language, pair, f"{file}, line {part.sourceline}"),
-                        src=src,
-                        mt=mt,
-                        line=unit.sourceline,
-                        place=(unit, found.label),
-                    )
-                )
-    return job
+def read(file: Location, options: ReadOptions) -> JobFile:
+    return _Xliff(file).job
