@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from qe_ray import plugins
 from qe_ray.formats.results import Prediction
 from qe_ray.model.builtin import NAMES, open_ensemble
 from qe_ray.scoring.rows import read_rows, row_place
@@ -15,6 +16,13 @@ class QualityEstimator:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
+        self._plugins = [plugin.spec for plugin in plugins.loaded()]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A spawned process has none of the plugins that its parent loaded."""
+        vars(self).update(state)
+        for spec in self._plugins:
+            plugins.load(spec)
 
     def predict(
         self,

@@ -87,7 +87,7 @@ class Scorer:
     def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto") -> None:
         check_precision(precision)
         self.folder, self.manifest, self.precision = folder, manifest, precision
-        self._reads_post_edit, self._loading = manifest.reads_post_edit, threading.RLock()
+        self._loading = threading.RLock()
         # The manifest with its pseudo-PE model pinned too, once a row has needed that.
         self._translating: Manifest | None = None
         # Damage is named, and the predictor downloaded, before any work begins.
@@ -97,12 +97,16 @@ class Scorer:
         return {name: vars(self)[name] for name in ("folder", "manifest", "precision", "_translating")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _reads_post_edit=state["manifest"].reads_post_edit, _loading=threading.RLock())
+        vars(self).update(state, _loading=threading.RLock())
 
     @property
     def model_names(self) -> list[str]:
         """The pretrained models that the rows checked so far need."""
         return [source.name for source in (self._translating or self.manifest).models.values()]
+
+    @cached_property
+    def _reads_post_edit(self) -> bool:
+        return self.manifest.reads_post_edit
 
     @cached_property
     def _files(self) -> dict[str, Location]:
@@ -214,9 +218,11 @@ class Scorer:
             found += self._predict_rows(chunk, options, drift)
             if progress:
                 progress(len(found), len(distinct))
-        by_key = dict(zip(distinct, map(with_checks, found) if options.checks else found, strict=True))
-        both = zip(keys, rows, strict=True)
-        return [by_key[key] if pieces else Prediction(**unscored(segment)) for key, (segment, pieces) in both], drift
+        by_key, predictions = dict(zip(distinct, found, strict=True)), []
+        for key, (segment, pieces) in zip(keys, rows, strict=True):
+            prediction = by_key[key] if pieces else Prediction(**unscored(segment))
+            predictions.append(with_checks(prediction) if pieces and options.checks else prediction)
+        return predictions, drift
 
     def predict(
         self, segments: Sequence[Segment], options: PredictOptions = DEFAULT_OPTIONS

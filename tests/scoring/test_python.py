@@ -11,6 +11,7 @@ import pytest
 from support.common import assert_same_scores, rows_of
 
 import qe_ray
+from qe_ray import plugins
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,16 @@ def test_a_pickle_holds_no_weights_and_is_the_same_after_use(trained, rows):
     expected = estimator.predict(rows)
     assert pickle.dumps(estimator) == before and b"torch" not in before and len(before) < 20_000
     assert pickle.loads(before).predict(rows) == expected
+
+
+def test_a_pickle_brings_its_plugins_along(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(plugins, "_loaded", {})
+    (file := tmp_path / "travelling_plugin.py").touch()
+    plugins.load(file)
+    pickled = pickle.dumps(qe_ray.load(trained / "ensemble"))
+    del sys.modules[file.stem]
+    pickle.loads(pickled)
+    assert sys.modules.pop(file.stem).__file__ == str(file)
 
 
 @pytest.mark.slow
