@@ -12,6 +12,7 @@ from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns, tables
 from qe_ray.formats.cells import CONTEXT, fuller_tag, is_blank, pair_of
 from qe_ray.formats.lines import read_aligned
+from qe_ray.formats.multilingual import heading_tag
 from qe_ray.formats.opening import SUFFIXES, UNICODE_TEXT, open_rows
 from qe_ray.formats.reading import ReadOptions
 from qe_ray.formats.rows import KEY, Table
@@ -110,6 +111,7 @@ class Split:
         strangers = columns.misleading(self.table.header, mapping, lambda: list(top), self.location)
         header = [column for column in self.table.header if column not in strangers]
         self.columns = columns.resolve(header, mapping, str(self.location))
+        self._take_languages_from_headings()
         if options.post_edited and {"src", "mt"} <= self.columns.keys():
             later = Split(options.post_edited, replace(options, post_edited=None))
             if later.table is None:
@@ -125,6 +127,13 @@ class Split:
         taken = ", ".join(f"{column!r} as {name}" for name, column in self.columns.items())
         if not self.table.resolved:
             log.info(f"{self.name}: reading column {taken}")
+
+    def _take_languages_from_headings(self) -> None:
+        """With --columns src=English,mt=zh-Hant, the columns' names add what the options leave open."""
+        headings = (heading_tag(self.columns.get(side, "")) or "" for side in ("src", "mt"))
+        source, target = tags = tuple(map(fuller_tag, self.options.tags, headings))
+        if source and target and tags != self.options.tags:
+            self.options = replace(self.options, pair=pair_of(tags), source_tag=source, target_tag=target)
 
     def _find_files(self, needs: Collection[str]) -> None:
         stem = f"{self.location.name}."

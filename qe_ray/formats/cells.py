@@ -120,8 +120,8 @@ def row_context(cells: Mapping[str, Any], pair: str | None) -> dict[str, Any]:
     for name, column, in_lp, language in zip(_TAG_FIELDS, LANGUAGE_FIELDS, in_pair, languages_of(pair), strict=True):
         tags = (parse_tag(str(cells.get(column) or "")) or "", in_lp, context.get(name, ""))
         context[name] = next((tag for tag in tags if tag != language == language_of(tag)), "")
-    # Tools write 0 or -1 for no limit.
-    if not is_blank(cells.get(MAX_LENGTH)) and (limit := _max_length(cells[MAX_LENGTH])) > 0:
+    # Tools write 0, -1 or n/a for no limit.
+    if re.search(r"[1-9]", str(cells.get(MAX_LENGTH))) and (limit := _max_length(cells[MAX_LENGTH])) > 0:
         context[MAX_LENGTH] = limit
     return {name: value for name, value in context.items() if value or name == MAX_LENGTH}
 

@@ -20,7 +20,7 @@ from qe_ray.formats.rows import (
 )
 from qe_ray.storage import Location
 
-_DELIMITERS = "\t,;"
+_DELIMITERS = "\t;,"
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 # WMT21's files of critical errors have no header: id, source, MT, three ratings and their majority.
 _CRITICAL_ERRORS_ROW = re.compile(r"\d+\t[^\t]*\t[^\t]*\t\[[\d, ]*\]\t(ERR|NOT)\s*")
@@ -87,7 +87,7 @@ def _delimiter(sample: str, fit: Callable[[Sequence[str]], int]) -> str:
     # The sniffer would take an apostrophe for quoting. A lone column has no delimiter to find, hence the tab.
     sniffer, sample = csv.Sniffer(), re.sub("[\"']", "", sample)
     sniffer.preferred = sorted(_DELIMITERS, key=lambda delimiter: -fit(sample.split(delimiter)))
-    return sniffer.sniff(sample + "\t", _DELIMITERS).delimiter
+    return sniffer.sniff(f"{sample}\n".replace("\n", "\t\n"), _DELIMITERS).delimiter
 
 
 def _header_line(file: Location, top: Sequence[str], known: Known) -> tuple[int, str]:
@@ -104,17 +104,26 @@ def _header_line(file: Location, top: Sequence[str], known: Known) -> tuple[int,
     return skipped, delimiter
 
 
-def _headerless_delimiter(file: Location, top: Sequence[str], width: int) -> str:
-    """Sentences are full of commas, so only a .csv can have any but tabs."""
-    first = _QUOTED_CELL.sub("", "\n".join(top)).strip("\n").partition("\n")[0]
-    return _delimiter(first, lambda cells: (len(cells) > 1) + (len(cells) == width)) if file.format == ".csv" else "\t"
+def _first_row(file: Location, top: Sequence[str], width: int) -> tuple[int, str]:
+    """Like `_header_line`, for a table without one. Sentences are full of commas, so only a .csv is split at them."""
+    skipped = int(bool(top) and top[0].startswith("sep="))
+    if file.format != ".csv":
+        return skipped, "\t"
+    rows = [row for row in _QUOTED_CELL.sub("", "\n".join(top[skipped:])).split("\n") if row.strip()]
+    # The last line may end within a quoted cell.
+    rows = list(itertools.takewhile(lambda row: '"' not in row, rows)) or rows[:1]
+    expected = len(rows) * (width - 1) + 1
+    try:
+        return skipped, _delimiter("\n".join(rows), lambda cells: (len(cells) > 1) + (len(cells) == expected))
+    except csv.Error as error:
+        raise InputError(f"{file}: its first lines do not each have {width} cells; quote those with commas") from error
 
 
 def open_delimited(file: Location, encoding: str, tsv_quotes: str, known: Known, given: Sequence[str] | None) -> Table:
     top = list(itertools.islice(read_lines(file, encoding), TITLE_LINES))
     if top and not given and _CRITICAL_ERRORS_ROW.fullmatch(top[0]):
         return _critical_errors(file, encoding)
-    skipped, delimiter = (0, _headerless_delimiter(file, top, len(given))) if given else _header_line(file, top, known)
+    skipped, delimiter = _first_row(file, top, len(given)) if given else _header_line(file, top, known)
     quoted = delimiter != "\t" or tsv_quotes == "spreadsheet"
     if not quoted and tsv_quotes == "auto" and (quoted := _spreadsheet_quoted(file, encoding)):
         log.info(f"{file}: reading quote marks as a spreadsheet's (--tsv-quotes text keeps them)")

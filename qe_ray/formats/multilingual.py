@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
@@ -79,13 +80,12 @@ def heading_tag(heading: str) -> str | None:
     """As in de, Target (de), German text, Brazilian Portuguese or Portuguese - Brazil."""
     if (tag := column_tag(heading)) or len(heading) > _LONGEST_HEADING:
         return tag
-    name = _ROLE.sub("", heading).strip(" _-:()[]")
-    language, _, detail = re.sub(r"[\s,-]+", " ", name).partition(" ")
+    name = _ROLE.sub("", unicodedata.normalize("NFKC", heading)).strip(" _-:()[]")
+    words = re.sub(r"[\s,_()-]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    language, _, detail = words.partition(" ")
     # Unless it is a script or a region, what follows makes it another column, such as German comment.
     detailed = column_tag(f"{language} ({detail})") or ""
-    return (
-        column_tag(name) or parse_tag(_longer_names().get(name.lower(), "")) or (detailed if "-" in detailed else None)
-    )
+    return column_tag(name) or parse_tag(_longer_names().get(words, "")) or (detailed if "-" in detailed else None)
 
 
 def _language_columns(table: Table) -> dict[str, str]:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.common import command, lines_of
 from support.files import catalogue, left_alone, read, splits_of, texts, trans_unit, write, xliff_1
+from support.processes import on_ray
 
 from qe_ray.data.inputs import find_inputs, stamps
 from qe_ray.errors import InputError
@@ -131,6 +132,23 @@ def test_a_translation_column(name, tmp_path):
         pq.write_table(pa.Table.from_pylist(rows), file)
     assert texts(tmp_path, "en-de") == texts(file, "en-de") == [ROW] and read(file, "en-de")[0][1]["id"] == 7
     assert texts(tmp_path) == [("de-en", "Auf", "Open")] and left_alone(file, "en") == {"without a target": 1}
+
+
+@pytest.mark.slow
+def test_each_kind_of_input_is_predicted_into_parts(reviewer, tmp_path):
+    files = {"c.en": "Open\n", "c.de": "Auf\n", "en.json": '{"a": "Open"}', "de.json": '{"a": "Auf"}'}
+    files |= {
+        "h.tsv": "Open\tAuf\n",
+        "t.jsonl": '{"translation": {"de": "Auf", "en": "Open"}}',
+        "none.po": catalogue(""),
+    }
+    write(folder := tmp_path / "in", files)
+    predicting = ["predict", reviewer, folder, "--pair=en-de", "--raw", "--columns=src,mt", "--out", f"{folder}/c/"]
+    assert (outcome := on_ray(*predicting)).code == 0, outcome.err
+    rows = pq.read_table(folder / "c").to_pylist()
+    assert [(row["lp"], row["src"], row["mt"]) for row in rows] == [ROW] * 4
+    write(folder, {"en.json": '{"a": "Open it"}'})
+    command(*predicting).refused("other input", "en.json")
 
 
 def test_post_edits_pair_by_id_whatever_is_locked_moved_or_missing(tmp_path):

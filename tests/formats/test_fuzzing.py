@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.files import catalogue, splits_of, trans_unit, write, xliff_1, xliff_2
+from support.files import catalogue, splits_of, texts, trans_unit, write, xliff_1, xliff_2
 
 from qe_ray.errors import InputError
+from qe_ray.formats.columns import parse_mapping
 
 JOBS = {file.name: file.read_text("utf-8") for file in (Path(__file__).parents[1] / "fixtures" / "jobs").iterdir()}
 JOBS["de.json"] = '{"a": {"b": "Eins", "c": ["x", 2]}, "d_few": "Zwei \\" \\u00e4", "e": null}'
@@ -37,6 +38,18 @@ def test_a_damaged_job_is_refused_or_comes_back_whole(tmp_path_factory, name, ed
         file.write_bytes(written := split.table.annotated(["a note"] * len(rows)))
         (again,) = splits_of(file)
         assert list(again.table_rows()) == rows and again.table.annotated(["a note"] * len(rows)) == written
+
+
+@given(
+    st.text("ab,;\t\"\n\r' ", max_size=30),
+    st.sampled_from(["", "src,mt\n", "en;de\n"]),
+    st.sampled_from(["csv", "tsv"]),
+)
+def test_any_delimited_text_is_refused_or_gives_texts(tmp_path_factory, text, header, ending):
+    file = write(tmp_path_factory.getbasetemp(), {f"fuzz.{ending}": header + text})
+    with suppress(InputError):
+        rows = texts(file, "en-de", columns={} if header else parse_mapping(["src,mt"]))
+        assert all(set(src + mt) <= set(text) for _, src, mt in rows)
 
 
 def repeated(template, count):

@@ -170,6 +170,19 @@ def test_a_table_without_a_header(options, habit, tmp_path):
         read(tmp_path / name, columns=parse_mapping(["src,mt"]))
 
 
+def test_commas_in_the_sentences_do_not_hide_the_semicolons(tmp_path):
+    content, columns = "sep=;\nYes, sir;Ja\nNo;Nein\n", parse_mapping(["src,mt"])
+    assert read(tmp_path / "x.csv", content, columns=columns) == [("Yes, sir", "Ja", None), ("No", "Nein", None)]
+
+
+def test_columns_named_after_languages_give_them(tmp_path):
+    (file := tmp_path / "x.csv").write_text("English,zh-Hant,fr,max_length\na,b,c,n/a\nd,e,f,3\n")
+    segments = Split(str(file), ReadOptions(columns=parse_mapping(["src=English,mt=zh-Hant"]))).segments()
+    assert [(s.pair, s.context.target_tag, s.context.max_length) for s in segments] == [
+        ("en-zh", "zh-Hant", limit) for limit in (None, 3)
+    ]
+
+
 def test_a_header_is_not_read_as_a_sentence(tmp_path):
     with pytest.raises(InputError, match="line 1: this row is a header"):
         read(tmp_path / "x.csv", "target,source\na,b\n", columns=parse_mapping(["src,mt"]))
