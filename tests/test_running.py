@@ -2,17 +2,22 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import yaml
+from support.cluster import Cluster
+from support.processes import alive, free_port, kill, wait_for
 from support.runs import as_tables
 
 import qe_ray
+from qe_ray import plugins
 from qe_ray.config.files import load_space
 
 PLUGIN = """
@@ -128,8 +133,6 @@ def test_a_plugin_reaches_the_workers_of_a_private_ray(tmp_path):
 
 @pytest.mark.slow
 def test_a_plugin_travels_to_a_cluster(tmp_path):
-    from support.cluster import Cluster
-    from support.processes import free_port
 
     (file := tmp_path / "elsewhere" / "idea.py").parent.mkdir()
     file.write_text(PLUGIN)
@@ -139,3 +142,28 @@ def test_a_plugin_travels_to_a_cluster(tmp_path):
     finally:
         cluster.stop()
     assert found.name == file.name and "py_modules_files" in found.parts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_the_driver_and_its_ray_end_with_the_caller(interruption, space, data, tmp_path):
+    text = f"""
+        import signal, qe_ray
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        qe_ray.run({space!r}, data={str(data)!r}, out="run", overrides={{"train.epochs": 1000}})
+    """
+    caller = psutil.Popen([sys.executable, "-c", textwrap.dedent(text)], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    wait_for((tmp_path / "run" / "run.json").is_file, "Ray to start")
+    started = caller.children(recursive=True)
+    try:
+        caller.send_signal(interruption)
+        wait_for(lambda: not any(map(alive, [caller, *started])), "the driver and Ray to end")
+    finally:
+        kill([caller, *started])
+    assert len(started) > 2 and not (tmp_path / "run" / "driver.json").exists()
+
+
+def test_a_plugin_from_the_running_script_is_refused(space, tmp_path, monkeypatch):
+    monkeypatch.setitem(plugins.head.classes, "forced", type("Mine", (), {"__module__": "__main__"}))
+    with pytest.raises(qe_ray.InputError, match=r"'forced' is defined in the running script.*move it to a \.py file"):
+        qe_ray.run(space, out=tmp_path / "run")

@@ -69,9 +69,10 @@ def test_auto_puts_two_trials_on_each_large_gpu_and_stop_ends_even_a_background_
     assert command("status", tmp_path, "--json").json["trials_left"] == 4
 
 
-def test_a_job_brings_its_code_and_data_and_returns_at_once(cluster, space, own_data):
+def test_a_job_brings_its_code_data_and_plugins_and_returns_at_once(cluster, space, own_data, tmp_path):
+    (tmp_path / "idea.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'a').write(__file__ + '\\n')")
     options = ["--out", "s3://bucket/job", "--job-server", cluster.job_server, "--set=search.trials=1"]
-    outcome = on_ray("search", space, "--data", own_data, *options, env=cluster.env)
+    outcome = on_ray("search", space, "--data", own_data, *options, "--plugin", tmp_path / "idea.py", env=cluster.env)
     assert outcome.code == 0 and "Submitted the Ray job" in outcome.out, outcome.err
     own_data.rename(own_data.with_name("gone"))
 
@@ -82,6 +83,7 @@ def test_a_job_brings_its_code_and_data_and_returns_at_once(cluster, space, own_
 
     (job,) = wait_for(ended, "the job")
     assert job["status"] == "SUCCEEDED", job["message"]
+    assert "working_dir_files" in (tmp_path / "imported").read_text()
     assert [trial["state"] for trial in command("status", "s3://bucket/job", "--json").json["trials"]] == ["finished"]
 
 

@@ -61,11 +61,16 @@ class RayJob:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         self.attach_text("command", shlex.join(arguments))  # Ray refuses an empty working folder.
+        runtime_env = travelling_environment(NO_CALLING_HOME) | {"working_dir": str(self._folder)}
+        # The client uploads only folders as modules. A lone file can be imported from the working folder.
+        for file in [module for module in runtime_env["py_modules"] if Path(module).is_file()]:
+            runtime_env["py_modules"].remove(file)
+            shutil.copy(file, self._folder)
         try:
             with self._scratch:
                 return JobSubmissionClient(server).submit_job(
                     entrypoint=shlex.join(["python", "-m", "qe_ray", *arguments]),
-                    runtime_env=travelling_environment(NO_CALLING_HOME) | {"working_dir": str(self._folder)},
+                    runtime_env=runtime_env,
                 )
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise RunError(f"the job server at {server} did not take the job: {error}") from error
