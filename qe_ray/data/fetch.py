@@ -26,7 +26,7 @@ _NOTES = {
     "wmt22": (
         "WMT22's dev sets are WMT21's test21, and its training sets for MLQE-PE's seven pairs include test20: "
         "a model that saw them must not be scored on those. `fetch wmt21` has the seven pairs. "
-        "WMT22's own files state no licence"
+        "WMT22's own files state no licence, and its En-De training set has TED's non-commercial text"
     ),
     "critical": "These are Wikipedia comments, and some are offensive",
     "mqm": (

@@ -32,7 +32,13 @@ def test_wmt23_without_labels(tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "cause"),
-    [("1 2\t3\tmajor", "2 starts, 1 ends"), ("x\t3\tmajor", "no span"), ("1\t3\tbad", "'bad'"), ("1", "7 cells")],
+    [
+        ("1 2\t3\tmajor", "2 starts, 1 ends"),
+        ("x\t3\tmajor", "not a number"),
+        ("1.5\t3\tmajor", "no span"),
+        ("1\t3\tbad", "'bad'"),
+        ("1", "7 cells"),
+    ],
 )
 def test_a_broken_span_names_its_line(cells, cause, tmp_path):
     edit_line(file := write_wmt23(tmp_path), 3, f"A\td\t1\tr\tx\tWort\t{cells}")

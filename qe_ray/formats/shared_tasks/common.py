@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from qe_ray.errors import CellError, InputError
+from qe_ray.formats.cells import parse_number
 from qe_ray.formats.columns import plain_name
 from qe_ray.formats.spans import parse_spans
 from qe_ray.formats.tables import Rows, Table, open_table
@@ -46,12 +47,11 @@ def parse_span_lists(starts: str, ends: str, severities: str) -> list[Mark]:
         raise CellError("errors", "has {} starts, {} ends and {} severities".format(*map(len, lists)))
     spans = []
     for start, end, severity in zip(*lists, strict=True):
-        if severity in _UNSCORED or {start, end} & {MISSING, "-1"}:
+        if severity in _UNSCORED or MISSING in (start, end):
             continue
-        if not (start + end).isdecimal() or len(start + end) > 20:
-            raise CellError("errors", f"{start!r:.20} to {end!r:.20} is no span; offsets are whole numbers from 0")
-        if int(start) <= int(end):
-            spans.append({"start": int(start), "end": int(end), "severity": severity})
+        first, last = (parse_number("errors", offset, "the offset") for offset in (start, end))
+        if first != -1 and first <= last:
+            spans.append({"start": first, "end": last, "severity": severity})
     return parse_marks(spans)
 
 
