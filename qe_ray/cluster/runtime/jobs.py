@@ -61,7 +61,8 @@ class RayJob:
         logging.getLogger("ray").setLevel(logging.ERROR)
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         self.attach_text("command", shlex.join(arguments))  # Ray refuses an empty working folder.
-        runtime_env = travelling_environment(NO_CALLING_HOME) | {"working_dir": str(self._folder)}
+        runtime_env = travelling_environment(NO_CALLING_HOME)
+        runtime_env["working_dir"] = str(self._folder)
         # The client uploads only folders as modules. A lone file can be imported from the working folder.
         for file in [module for module in runtime_env["py_modules"] if Path(module).is_file()]:
             runtime_env["py_modules"].remove(file)
