@@ -33,9 +33,12 @@ def stats(
     # Systems compare only on the same rows.
     complete = all(len(segment.pseudo_pes) >= len(splits[0].pseudo_pe_fields) for segment in segments)
     left_alone = sum((one.table.left_alone for one in splits if one.table), Counter[str]())
-    if left_alone:
-        log.info("Left alone: " + ", ".join(f"{count:,} {reason}" for reason, count in left_alone.most_common()))
-    print_figures(describe(segments, shared if complete else []), as_json)
+    figures = describe(segments, shared if complete else [])
+    if left_alone and as_json:
+        figures["left_alone"] = dict(left_alone)
+    elif left_alone:
+        figures |= {f"left alone: {reason}": count for reason, count in left_alone.most_common()}
+    print_figures(figures, as_json)
 
 
 @options.reads_files("post_edited", "raw", "pair")

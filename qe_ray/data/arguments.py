@@ -24,16 +24,19 @@ def inputs_of(where: Location, options: ReadOptions, default_pair: str | None, w
     """A file, a prefix, or all that a folder or a glob holds."""
     if (where.is_dir() and not (where + ".src").is_file()) or is_pattern(where):
         found, top = find_inputs(where, without, options), top_of(where)
-        return [Input(one, options_for(one, _for_file(one, options), default_pair, where), top) for one in found]
+        return [Input(one, options_for(one, _for_file(one, top, options), default_pair, where), top) for one in found]
     # Only raw text needs languages, so only then does a lone file's folder count.
     if options.raw or options.source_language:
         return [Input(where, options_for(where, options, default_pair, where), where.parent)]
     return [Input(where, replace(options, pair=options.pair or default_pair), where.parent)]
 
 
-def _for_file(file: Location, options: ReadOptions) -> ReadOptions:
-    """In a folder, --source does not concern the files that hold their own."""
-    return replace(options, source=None) if is_table(file) and file.suffix not in (RESOURCES, CATALOGUE) else options
+def _for_file(file: Location, top: Location, options: ReadOptions) -> ReadOptions:
+    """In a folder, --source does not concern the files that hold their own, and may be a folder of the same layout."""
+    if not options.source or (is_table(file) and file.suffix not in (RESOURCES, CATALOGUE)):
+        return replace(options, source=None)
+    source = Location.of(options.source)
+    return replace(options, source=str(source / name_below(top, file))) if source.is_dir() else options
 
 
 def _source_of(files: Sequence[Location], options: ReadOptions) -> Location | None:

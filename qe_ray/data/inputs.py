@@ -100,7 +100,10 @@ def find_inputs(where: Location, without: Location | None, options: ReadOptions 
 
 def stamps(inputs: Sequence[Location], options: ReadOptions | None = None) -> dict[str, list[int]]:
     """The size and time of each file that they consist of, or may take their sources from."""
-    wanted = {*inputs, *([Location.of(options.source)] if options and options.source else [])}
+    wanted = set(inputs)
+    if options and options.source:
+        source = Location.of(options.source)
+        wanted |= set(source.files_below() if source.is_dir() else [source])
     families = {(file.scheme, *named.family) for file in inputs if (named := naming(file))}
 
     def belongs(file: Location) -> bool:

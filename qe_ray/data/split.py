@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from qe_ray.data.aligned import aligned_files
 from qe_ray.data.segment import Segment, parse_segment, without_eos
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns, tables
@@ -23,8 +24,6 @@ from qe_ray.tasks import EOS, EOS_TAGS, SENTENCE_TASKS
 from qe_ray.text.words import looks_untokenised
 
 SAMPLE_ROWS = 200
-# A field's file ends in its name, or else in one of these.
-_ENDINGS = {"alignments": ("src-pe.alignments",), "tags": ("tags", "word_level.tags")}
 _LAYOUTS = {"gaps": "words and gaps", "words": "words alone", EOS_TAGS: f"words and {EOS}"}
 Cells = Iterator[tuple[int, dict[str, Any], dict[str, Any]]]
 log = logging.getLogger(__name__)
@@ -75,7 +74,7 @@ class Split:
         elif is_table(self.location):
             self._open_table(needs)
         else:
-            self._find_files(needs)
+            self.files = aligned_files(self.location, options, needs)
 
     def _find_source(self) -> Location:
         """From here on the split goes by its translation's file, whichever the user named."""
@@ -134,36 +133,6 @@ class Split:
         source, target = tags = tuple(map(fuller_tag, self.options.tags, headings))
         if source and target and tags != self.options.tags:
             self.options = replace(self.options, pair=pair_of(tags), source_tag=source, target_tag=target)
-
-    def _find_files(self, needs: Collection[str]) -> None:
-        stem = f"{self.location.name}."
-        names = [name for name in self.location.parent.names() if name.startswith(stem)]
-        # Of a file that is there both packed and unpacked, the unpacked one counts.
-        endings = {name.removeprefix(stem).removesuffix(GZIP): name for name in reversed(names)}
-        if self.location.is_file() and "src" not in endings and self.location.suffix not in (".src", ".mt"):
-            raise InputError(
-                f"{self.location}: {self.location.suffix or 'a file without an ending'} is an unknown format. "
-                f"qe-ray reads {', '.join(SUFFIXES)}, and line-aligned files by their prefix "
-                "(data/dev for data/dev.src and data/dev.mt); for other text, name its source with --source FILE"
-            )
-        if self.options.post_edited:
-            raise InputError(f"--post-edited is for job files and tables; put the post-edits in {self.location}.pe")
-        wanted = dict(_ENDINGS)
-        if {"tags", "tok.src", "tok.mt"} <= set(endings):
-            log.info(f"{self.location}: reading the text from .tok.src and .tok.mt, to which the tags refer")
-            wanted |= {"src": ("tok.src",), "mt": ("tok.mt",)}
-        for name in ["src", "mt", "lp", *columns.LABEL_FIELDS, *columns.pseudo_pe_fields(list(endings))]:
-            if ending := next(filter(endings.__contains__, wanted.get(name, [name])), None):
-                self.files[name] = self.location.parent / endings[ending]
-        for name in self.options.evidence_columns:
-            if name not in endings:
-                raise InputError(f"{self.location}.{name}: no such file, but the model reads it (evidence.columns)")
-            self.files[columns.evidence_field(name)] = self.location.parent / endings[name]
-        if name := next((name for name in needs if name not in self.files), ""):
-            raise InputError(
-                f"{self.location}.{name}: no such file. A split is the prefix of line-aligned files "
-                f"(data/dev for data/dev.src and data/dev.mt), or a table ({', '.join(SUFFIXES)})"
-            )
 
     @property
     def fields(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Telling what qe-ray wrote from the user's files beside it. A file's name alone never says so."""
 
+import codecs
 import re
 import zipfile
 from collections.abc import Sequence
@@ -19,7 +20,8 @@ _TOP_BYTES = 2**16
 def _is_review_table(file: Location) -> bool:
     with file.open() as stream:
         header = stream.read(_TOP_BYTES).partition(b"\n")[0]
-    return sum(f'"{name}"'.encode() in header for name in ("risk", "flags", "suspect")) >= 2
+    ours = sum(f'"{name}"'.encode() in header for name in ("risk", "flags", "suspect"))
+    return header.startswith(codecs.BOM_UTF8) and ours >= 2
 
 
 def _is_review_sheet(file: Location) -> bool:

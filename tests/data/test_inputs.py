@@ -111,6 +111,7 @@ def test_resource_files_pair_by_key(layout, tmp_path):
         assert texts(where) == wanted
     assert [(s.line, row["id"]) for s, row in read(target, source=str(source))][:2] == [(3, "list.0"), (6, "menu.open")]
     assert left_alone(target) == {"without a source": 1, "without text": 1, "without a target": 2}
+    assert command("stats", target, "--json").json["left_alone"] == left_alone(target)
     assert set(stamps(find_inputs(Location.of(tmp_path), None))) == {str(source), str(target)}
 
 
@@ -121,6 +122,8 @@ def test_any_source_can_be_named(tmp_path):
     assert [row["note"] for _, row in read(tmp_path / "y.json", "en-de", source=source)] == ["A verb"]
     assert texts([source, tmp_path / "y.json"], "en-de") == [ROW]
     assert texts(tmp_path / "y.txt", "en-de", source=str(tmp_path / "x.txt")) == [ROW]
+    write(tmp_path, {"new/x.json": '{"a": {"message": "Auf"}}'})
+    assert texts(tmp_path / "new", "en-de", source=str(tmp_path / "base")) == [ROW]
     assert source in stamps([Location.of(tmp_path / "y.json")], ReadOptions(source=source))
 
 

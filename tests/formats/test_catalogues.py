@@ -69,6 +69,7 @@ def test_flags_comments_and_lines_reach_the_rows(tmp_path):
     rows = read(write(tmp_path, {"a.po": catalogue(ODD, "sr@latin")}))
     context, row = rows[0][0].context, rows[0][1]
     assert (context.formats, context.max_length, context.target_tag) == ({"c-format"}, 12, "sr-Latn")
+    assert context.note == "menu\nKeep it\nshort"
     assert (row["context"], row["note"], [s.line for s, _ in rows]) == ("menu", "Keep it\nshort", [17, 22, 26, 28])
 
 

@@ -71,6 +71,8 @@ def _whole(entry: Entry, number: int, languages: tuple[str | None, str | None], 
     for flag in entry.flags:
         if limit := re.fullmatch(r"max-length:\s*([0-9]{1,9})", flag):
             context["max_length"] = int(limit[1])
+    # A msgctxt is there to let one source have two translations.
+    context["note"] = joined([entry.texts.get("msgctxt"), *entry.developer_comments])
     about = [entry.texts.get("msgctxt"), entry.texts["msgid"] if has_keys else None]
     return Unit(
         id=str(number),

@@ -41,7 +41,7 @@ def job_table(file: Location, options: ReadOptions, name: str) -> Table:
         for unit in units:
             tags = tags_of(unit.languages)
             cells = unit.columns | {"id": unit.id, "file": name, "lp": pair_of(tags), "src": unit.src, "mt": unit.mt}
-            context = unit.context | {"source_tag": tags[0], "target_tag": tags[1], "note": cells.get("note", "")}
+            context = {"source_tag": tags[0], "target_tag": tags[1], "note": cells.get("note", "")} | unit.context
             yield unit.line, {column: cells.get(column, "") for column in header} | {CONTEXT: context, KEY: unit.key}
 
     return Table(
