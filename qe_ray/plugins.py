@@ -1,4 +1,4 @@
-"""Evidence, heads, losses and predictor families by name: ours and the user's. docs/extending.md has an example of each.
+"""Evidence, heads, losses and predictor families by name: ours and the user's. See docs/extending.md.
 
 Nothing that qe-ray stores can load a plugin. Only the user does: by option, environment variable or entry point.
 """
@@ -131,14 +131,21 @@ class Registry:
 evidence, head, loss, family = REGISTRIES = tuple(map(Registry, ("evidence", "head", "loss", "family")))
 
 
-def require(needed: Iterable[str], where: object) -> None:
+def _missing(needed: Iterable[str]) -> list[str]:
     """Each is a kind and a name, as in "head gru"."""
     present = {f"{registry.kind} {name}" for registry in REGISTRIES for name in registry.classes}
-    if missing := [name for name in needed if name not in present]:
+    return [name for name in needed if name not in present]
+
+
+def has(needed: Iterable[str]) -> bool:
+    return not _missing(needed)
+
+
+def require(needed: Iterable[str], where: object) -> None:
+    if missing := _missing(needed):
         raise InputError(f"{where}: needs a plugin that registers the {' and the '.join(missing)}; {ADVICE}")
 
 
-@cache
 def code_version(cls: type) -> str:
     """Goes into the keys of what is cached from a plugin, whose author edits it between runs."""
     return "" if is_ours(cls) else hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:16]

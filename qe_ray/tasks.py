@@ -1,7 +1,7 @@
 """What a model can learn to predict. Readers, heads, losses, metrics and columns all follow this one table."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,17 @@ class SentenceTask:
         return [self.metric(name) for name in (("auc", "mcc") if self.kind == "class" else ("pearson", "spearman"))]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ErrorTask:
+    """Part of what error spans teach. Its label at each position is the share of a row's raters who marked it."""
+
+    name: str
+    # Whose words its positions are. A sentence has one position.
+    side: Literal["mt", "src", "sentence"]
+    # Of `loss.errors`, which they all share.
+    weight: float
+
+
 TAG_TASKS = {
     task.name: task
     for task in (
@@ -69,11 +80,38 @@ SENTENCE_TASKS = {
         SentenceTask(name="critical", title="critical", kind="class", higher_is_better=False, classes=("NOT", "ERR")),
     )
 }
-TASKS: dict[str, TagTask | SentenceTask] = {**TAG_TASKS, **SENTENCE_TASKS}
+ERRORS = "errors"
+ERROR_TASKS = {
+    task.name: task
+    for task in (
+        ErrorTask(name=ERRORS, side="mt", weight=1.0),
+        ErrorTask(name="major_words", side="mt", weight=1.0),
+        ErrorTask(name="omitted", side="src", weight=0.5),
+        ErrorTask(name="major", side="sentence", weight=0.25),
+    )
+}
+TASKS: dict[str, TagTask | SentenceTask | ErrorTask] = {**TAG_TASKS, **SENTENCE_TASKS, **ERROR_TASKS}
 # Labels, but no task: WMT22's N+1 tags, in which a BAD token also stands for an omission to its left.
 EOS_TAGS, EOS = "eos", "<EOS>"
 
 
 def is_logit(task: str) -> bool:
     """Whether a model gives this task as logits, which become probabilities only through calibration."""
-    return task in TAG_TASKS or SENTENCE_TASKS[task].kind == "class"
+    return task not in SENTENCE_TASKS or SENTENCE_TASKS[task].kind == "class"
+
+
+def side_of(task: str) -> str:
+    """What it has an output for: each word of `mt` or `src`, each `gap`, or the `sentence`."""
+    if task in ERROR_TASKS:
+        return ERROR_TASKS[task].side
+    return TAG_TASKS[task].prefix if task in TAG_TASKS else "sentence"
+
+
+def output_count(task: str, src_words: Any, mt_words: Any) -> Any:
+    """For one sentence or, given arrays, for each."""
+    return {"src": src_words, "mt": mt_words, "gap": mt_words + 1, "sentence": mt_words * 0 + 1}[side_of(task)]
+
+
+def loss_name(task: str) -> str:
+    """Its weight is the setting loss.NAME."""
+    return ERRORS if task in ERROR_TASKS else task

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from qe_ray.backbones.batch import SubwordBatch
 from qe_ray.backbones.nn.layers import KeysValues
+from qe_ray.backbones.nn.matrices import Matrix
 from qe_ray.backbones.plan import Architecture
 from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.hardware import Compute
@@ -44,6 +45,15 @@ class Network(Protocol):
         self, batch: SubwordBatch, trunk: Trunk, encoder_adapters: nn.ModuleDict, adapters: nn.ModuleDict
     ) -> tuple[Tensor, Tensor]:
         """States of the source's words, and of the MT's words and end tokens."""
+
+    def matrices(self, blocks: range) -> dict[str, Matrix]:
+        """Those of the attention and feed-forward layers in these blocks of the top stack, by path."""
+
+    def with_layers(self, layers: Mapping[str, nn.Module]) -> "Network":
+        """A copy in which these stand in for `matrices`. It shares all else."""
+
+    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "Network":
+        """Such a copy with a change added to each of `matrices`, before it is rounded to the network's precision."""
 
 
 class Predictor(Protocol):

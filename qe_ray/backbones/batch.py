@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qe_ray.backbones.nn.packing import Packing, WordPicker, starts_of
 from qe_ray.backbones.plan import TrunkPlan
-from qe_ray.data.arrays import Arrays, Ragged
+from qe_ray.data.arrays import Arrays, Ragged, numbered
 from qe_ray.metrics.layouts import Array
 
 TRUNK_PARTS = ("stream", "memory", "src", "log_probs", "attention")
@@ -25,6 +25,8 @@ class Subwords:
     ids: Tensor
     packing: Packing
     token_types: Tensor | None = None
+    # In place of the packing's, where each text counts its own.
+    positions: Tensor | None = None
 
     @classmethod
     def of(cls, ids: Ragged) -> "Subwords":
@@ -38,6 +40,25 @@ class ForcedIndices:
     src_spans: Tensor
     # Where the pairs of an MT position and a source word lie in the flattened [sentences, MT, source].
     pair_slots: Tensor
+
+
+@dataclass
+class DistinctTexts:
+    """A batch's texts for the layers that read them apart. A source stands once, however many rows have it."""
+
+    packing: Packing
+    # For each of their positions its place among the rows' positions, and the other way round.
+    from_rows: Tensor
+    to_rows: Tensor
+
+    @classmethod
+    def of(cls, texts: Ragged) -> "DistinctTexts":
+        which = numbered(ids.tobytes() for ids in texts.rows())
+        kept = np.unique(which, return_index=True)[1]
+        every, distinct = Packing.of(texts.lengths), Packing.of(texts.lengths[kept])
+        from_rows = distinct.positions + _tensor(np.repeat(starts_of(texts.lengths)[kept], distinct.lengths))
+        to_rows = every.positions + _tensor(np.repeat(starts_of(distinct.lengths)[which], texts.lengths))
+        return cls(distinct, from_rows, to_rows)
 
 
 def _packed_spans(spans: Ragged, stack: Ragged) -> Array:
@@ -57,13 +78,18 @@ class SubwordBatch:
     # Where the source lies on top, which of `top_words` are its and which the MT's; else its words in `lower`.
     sides: tuple[Tensor, Tensor] | WordPicker
     forced: ForcedIndices | None
+    distinct: DistinctTexts | None
 
     @classmethod
     def of(cls, encoded: Arrays, plan: TrunkPlan, two_token_types: bool) -> "SubwordBatch":
         encoder, src, mt = encoded["encoder"], encoded["src_spans"], encoded["mt_spans"]
         top_ids = encoded["decoder"] if plan.translates else encoder
         top, mt_spans = Subwords.of(top_ids), _packed_spans(mt, top_ids)
-        if two_token_types:
+        distinct = None
+        if plan.apart:
+            distinct = DistinctTexts.of(Ragged(top_ids.values, encoded["texts"].values))
+            top.positions = distinct.packing.positions[distinct.to_rows]
+        elif two_token_types:
             mt_starts = np.repeat(mt.values[starts_of(mt.lengths), 0], top_ids.lengths)
             top.token_types = _tensor(top.packing.positions.numpy() >= mt_starts)
         sides: tuple[Tensor, Tensor] | WordPicker
@@ -82,7 +108,15 @@ class SubwordBatch:
             forced = ForcedIndices(WordPicker.of(mt_spans, mt.lengths, "mean"), _tensor(src.values), pair_slots)
         lower = Subwords.of(encoder) if plan.translates else None
         return cls(
-            plan=plan, top=top, lower=lower, src=src_words, mt=mt_words, top_words=top_words, sides=sides, forced=forced
+            plan=plan,
+            top=top,
+            lower=lower,
+            src=src_words,
+            mt=mt_words,
+            top_words=top_words,
+            sides=sides,
+            forced=forced,
+            distinct=distinct,
         )
 
     @property

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles, Network, Predictor
-from qe_ray.backbones.families import bartlike, bert, fairseq, plain, t5, thumt
+from qe_ray.backbones.families import plain
 from qe_ray.backbones.families.weights import read_checkpoint
-from qe_ray.backbones.nn.transformer import Family, TransformerPredictor
+from qe_ray.backbones.nn.transformer import TransformerPredictor
 from qe_ray.backbones.plan import Architecture, TrunkPlan
 from qe_ray.backbones.sources import ModelSource, verified_path, weight_files
 from qe_ray.backbones.tokenise.encoding import Tokeniser
@@ -19,28 +21,28 @@ from qe_ray.hardware import Compute
 from qe_ray.storage import Location
 from qe_ray.text.languages import languages_of
 
-_HUB_FAMILIES: dict[str, Family] = {
-    model_type: family for family in (t5, bert, bartlike) for model_type in family.MODEL_TYPES
-}
 _OPENING = threading.RLock()
 
 
 def _from_folder(name: str, folder: Path) -> Predictor:
     from transformers import AutoConfig
 
-    kind = Location.of(folder / "config.json").read_json().get("model_type")
+    written = Location.of(folder / "config.json").read_json()
+    kind, known = written.get("model_type"), plugins.family.classes
     refusal = InputError(
-        f"{folder}: the architecture {kind} is not one we run ({', '.join(_HUB_FAMILIES)}, "
-        "or a masked-language-model encoder that transformers knows)"
+        f"{folder}: the architecture {kind} is not one we run ({', '.join(known)}, a masked-language-model encoder "
+        "that transformers knows, or a plugin's family)"
     )
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     except ValueError as error:
-        raise refusal from error
+        if kind not in plugins.family.users:
+            raise refusal from error
+        config = SimpleNamespace(**written)
     tensors = {key: tensor for file in weight_files(folder) for key, tensor in read_checkpoint(file).items()}
     files = ModelFiles(folder, config, tensors)
-    if kind in _HUB_FAMILIES:
-        return TransformerPredictor(name, _HUB_FAMILIES[kind], files)
+    if kind in known:
+        return TransformerPredictor(name, known[kind](), files)
     if not plain.can_run(files):
         raise refusal
     return plain.PlainPredictor(name, files)
@@ -51,7 +53,8 @@ def _from_checkpoint(name: str, file: Path) -> Predictor:
     if not isinstance(checkpoint.get("model"), dict):
         raise InputError(f"{file}: neither a fairseq nor a THUMT checkpoint; for a hub model, name its folder")
     settings = {key: checkpoint[key] for key in ("args", "cfg") if key in checkpoint}
-    return TransformerPredictor(name, fairseq if settings else thumt, ModelFiles(file, settings, checkpoint["model"]))
+    family = plugins.family["fairseq" if settings else "thumt"]()
+    return TransformerPredictor(name, family, ModelFiles(file, settings, checkpoint["model"]))
 
 
 @cache
@@ -97,6 +100,11 @@ class PinnedModels:
     def network(self, name: str) -> Network:
         with _OPENING:
             return _network(self.sources[name], self.compute)
+
+    def user_families(self, name: str) -> dict[str, type]:
+        """The plugin's family that runs this model, if any."""
+        own = type(getattr(self.predictor(name), "family", None))
+        return {kind: cls for kind, cls in plugins.family.users.items() if cls is own}
 
     def translator(self, name: str) -> TransformerPredictor:
         if (

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from qe_ray.config.settings import SettingError
 from qe_ray.config.space import RANGES, VARIANTS, Space
+from qe_ray.config.values import SettingError
 from qe_ray.errors import InputError
 from qe_ray.storage import Location
 

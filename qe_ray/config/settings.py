@@ -3,61 +3,57 @@
 Stored runs and ensembles are read through these classes, so a new setting's default must keep the old behaviour.
 """
 
-import re
-import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, make_dataclass
+from dataclasses import MISSING, Field, asdict, dataclass, field, fields, is_dataclass, make_dataclass, replace
 from functools import cache, cached_property
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, get_type_hints
 
-from qe_ray.errors import InputError
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, TASKS
+from qe_ray import plugins
+from qe_ray.config.values import (
+    Count,
+    Fraction,
+    Gpus,
+    Input,
+    Layer,
+    Method,
+    Metric,
+    Name,
+    Names,
+    Natural,
+    Pair,
+    Pairs,
+    PluginHead,
+    PluginLoss,
+    Positive,
+    Precision,
+    SettingError,
+    Tracker,
+    Weight,
+    checked,
+)
+from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS, TASKS, loss_name
 
 ANY_PAIR = "any"
-METRICS = (
-    "mean",
-    *(metric for task in SENTENCE_TASKS.values() for metric in task.ranking_metrics),
-    *(f"mcc_{name}" for name in ("target", *TAG_TASKS, "eos")),
-)
-
-Count = Annotated[int, "a whole number from 1", lambda n: n >= 1]
-Natural = Annotated[int, "a whole number from 0", lambda n: 0 <= n < 2**31]
-Layer = Annotated[int, "a layer from 1, or from the top as -1, -2, ...", lambda n: n != 0]
-Weight = Annotated[float, "a number from 0", lambda x: x >= 0]
-Positive = Annotated[float, "a number above 0", lambda x: x > 0]
-Fraction = Annotated[float, "a number from 0 to below 1", lambda x: 0 <= x < 1]
-Gpus = Annotated[float, "a share of one GPU, from 0 to 1", lambda x: 0 <= x <= 1]
-Name = Annotated[str, "a model's hub name or path", lambda text: bool(text.strip())]
-Names = Annotated[tuple, "a list of names", lambda names: all(isinstance(name, str) and name for name in names)]
-_is_pair = re.compile(r"[a-z]{2,3}-[a-z]{2,3}").fullmatch
-Pair = Annotated[str, "a language pair such as en-de", _is_pair]
-Pairs = Annotated[list, "a list of them", lambda pairs: pairs and all(_is_pair(str(pair)) for pair in pairs)]
-Method = Literal["top", "greedy", "stack"]
-Input = Literal["baseline", "peaqe", "forced"]
-Metric = Annotated[str, " or ".join(METRICS), METRICS.__contains__]
-# Settings are stored with the run, so a password must come from MLflow's own variables.
-_is_address = re.compile(r"(?![^/]*//[^/]*:[^/]*@).+").fullmatch
-Tracker = Annotated[str, "MLflow's tracking address or a folder, without a password", _is_address]
-Precision = Literal["auto", "fp32", "bf16", "int8"]
 
 
-class SettingError(InputError):
-    """Carries the key, so that the reader of a search space can add the file and line."""
+def setting(default: Any = MISSING, *, structural: bool = False, inherited: bool = True) -> Any:
+    """A setting, or with a class as `default` a group of them, that is more than a number to train by.
 
-    def __init__(self, key: str, problem: str = "") -> None:
-        super().__init__(key, problem)
-        self.key, self.problem = key, problem
-
-    def __str__(self) -> str:
-        return f"{self.key} {self.problem}"
+    `structural`: it decides which predictors, inputs and post-edits a trial needs.
+    `inherited`: it decides the shape or meaning of the weights, so under `init` the member's value holds.
+    """
+    start = {"default_factory": default} if isinstance(default, type) else {"default": default}
+    return field(**start, metadata={"structural": structural, "inherited": inherited})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Adapters:
-    sites: Literal["all"] | Count = "all"
-    neck: Literal["thin", "same", "thick"] | Count = "thick"
+    sites: Literal["all"] | Natural = setting("all", structural=True)
+    neck: Literal["thin", "same", "thick"] | Count = setting("thick")
     scale_rate: bool = False
+    rank: Natural = setting(0, structural=True)
+    layers: Literal["all"] | Count = setting("all", structural=True)
+    rate_factor: Positive = 1.0
 
     def width(self, hidden: int) -> int:
         if isinstance(self.neck, int):
@@ -73,6 +69,7 @@ class Adapters:
 class Evidence:
     edit_hints: bool = False
     adapted_hints: bool = False
+    optional_hints: bool = False
     edit_rates: bool = False
     lexicon: bool = False
     surface: bool = False
@@ -88,12 +85,12 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    width: Annotated[int, "0 or a multiple of 4", lambda n: n >= 0 and n % 4 == 0] = 0
+    width: Annotated[int, "0 or a multiple of 4", lambda n: n >= 0 and n % 4 == 0] = setting(0)
     dropout: Fraction = 0.1
     state_dropout: Fraction = 0.2
-    contrast: bool = False
-    peaks: bool = False
-    mixed_links: bool = False
+    contrast: bool = setting(False)
+    peaks: bool = setting(False)
+    mixed_links: bool = setting(False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +101,11 @@ class Companion:
     layer: Layer = -1
 
 
+_DEFAULT_WEIGHTS = {task.name: task.default_weight for table in (TAG_TASKS, SENTENCE_TASKS) for task in table.values()}
 _TaskWeights: Any = make_dataclass(
-    "_TaskWeights", [(name, Weight, float(task.default_weight)) for name, task in TASKS.items()], frozen=True
+    "_TaskWeights",
+    [(name, Weight, float(weight)) for name, weight in (_DEFAULT_WEIGHTS | {ERRORS: 0}).items()],
+    frozen=True,
 )
 
 
@@ -115,50 +115,84 @@ class Loss(_TaskWeights):
 
     hter_error: Literal["squared", "absolute"] = "squared"
     balance_classes: bool = True
+    pairwise: Weight = 0.0
+    function: Literal["standard"] | PluginLoss = "standard"
+
+    def weight(self, task: str) -> float:
+        return getattr(self, loss_name(task)) * (ERROR_TASKS[task].weight if task in ERROR_TASKS else 1)
 
     @property
     def tasks(self) -> list[str]:
         """Those that are learnt."""
-        return [task for task in TASKS if getattr(self, task)]
+        return [task for task in TASKS if self.weight(task)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Train:
     epochs: Count = 5
     batch_size: Count = 32
+    batch_tokens: Count | None = None
+    eval_steps: Count | None = None
     learning_rate: Positive = 1e-4
-    schedule: Literal["constant", "one_cycle"] = "constant"
+    schedule: Literal["constant", "one_cycle", "linear"] = "constant"
+    beta2: Fraction = 0.999
+    clip: Positive | None = None
     weight_decay: Weight = 0.0
     seed: Natural = 0
-    post_edit: Literal["human", "pseudo", "mix"] = "human"
+    post_edit: Literal["human", "pseudo", "mix"] = setting("human", structural=True, inherited=False)
     precision: Precision = "auto"
     pair_temperature: Annotated[float, "a number from 1", lambda x: x >= 1] = 2.0
+    cache_trunks: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrialSettings:
     """What one trial trains. The search may range over any of these."""
 
-    predictor: Name
-    input: Input = "peaqe"
-    running_text: bool = False
-    layer: Layer = -1
-    pooling: Literal["first", "mean"] = "first"
-    hter_pooling: Literal["first", "mean"] = "first"
-    whiten: bool = False
-    fine_tune: bool = False
+    predictor: Name = setting(structural=True)
+    input: Input = setting("peaqe", structural=True)
+    running_text: bool = setting(False, structural=True)
+    layer: Layer = setting(-1, structural=True)
+    apart_layers: Natural = setting(0, structural=True)
+    pooling: Literal["first", "mean"] = setting("first")
+    hter_pooling: Literal["first", "mean"] = setting("first")
+    whiten: bool = setting(False, structural=True)
+    fine_tune: bool = setting(False)
+    head: Literal["auto"] | PluginHead = setting("auto", structural=True)
     adapters: Adapters = field(default_factory=Adapters)
-    companion: Companion = field(default_factory=Companion)
-    evidence: Evidence = field(default_factory=Evidence)
+    companion: Companion = setting(Companion, structural=True)
+    evidence: Evidence = setting(Evidence, structural=True)
     context: Context = field(default_factory=Context)
     loss: Loss = field(default_factory=Loss)
     train: Train = field(default_factory=Train)
+    # The dotted keys and values of the plugins that this trial uses.
+    plugin_values: tuple[tuple[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.loss.tasks:
             raise SettingError("loss.words", "and the other loss weights are all 0, so nothing would be learnt")
         if self.companion.predictor and not self.context.width:
             raise SettingError("companion.predictor", "is read by the context layer, so context.width must be above 0")
+        if self.fine_tune and self.adapters.rank:
+            raise SettingError("adapters.rank", "adapts frozen matrices, so it cannot go with fine_tune")
+
+    @property
+    def user_plugins(self) -> list[tuple[plugins.Registry, str]]:
+        """Those of the user's that it uses, but for a predictor's family."""
+        used = [
+            (plugins.evidence, name)
+            for name in plugins.evidence.users
+            if (f"evidence.{name}", True) in self.plugin_values
+        ]
+        chosen = ((plugins.head, self.head), (plugins.loss, self.loss.function))
+        return used + [(registry, name) for registry, name in chosen if name in registry.users]
+
+    def plugin(self, registry: plugins.Registry, name: str, group: Any = None) -> Any:
+        """An instance with this trial's values for its settings. Ours keep theirs in a `group` of this class."""
+        cls, values = registry[name], dict(self.plugin_values)
+        if plugins.is_ours(cls):
+            return cls(**{own.name: getattr(group, own.name) for own in fields(cls)})
+        return cls(**{own.name: values[f"{name}.{own.name}"] for own in fields(cls)})
 
     @cached_property
     def companion_trial(self) -> "TrialSettings | None":
@@ -169,7 +203,13 @@ class TrialSettings:
         return build(TrialSettings, asdict(self.companion) | reading)
 
     @property
+    def shows_post_edit(self) -> bool:
+        """To the predictor, where a row has one."""
+        return self.input in ("peaqe", "optional_pe")
+
+    @property
     def reads_post_edit(self) -> bool:
+        """Then every row needs one."""
         return self.input == "peaqe" or self.evidence.edit_hints
 
 
@@ -250,53 +290,49 @@ class RunSettings:
 
 
 @cache
-def setting_types(group: Any) -> dict[str, Any]:
-    """The type of each dotted key."""
-    types: dict[str, Any] = {}
-    for entry in fields(group):
+def _declared(group: Any) -> dict[str, tuple[Any, Mapping[str, bool]]]:
+    """The type of each dotted key, and what `setting` said of it or of its group."""
+    found: dict[str, tuple[Any, Mapping[str, bool]]] = {}
+    for entry in _settings_in(group):
+        inner: Any = entry.type
         if is_dataclass(entry.type):
-            inner: Any = entry.type
-            types |= {f"{entry.name}.{key}": kind for key, kind in setting_types(inner).items()}
+            for key, (kind, traits) in _declared(inner).items():
+                found[f"{entry.name}.{key}"] = kind, traits or entry.metadata
         else:
-            types[entry.name] = entry.type
-    return types
+            found[entry.name] = entry.type, entry.metadata
+    return found
 
 
-def _alternatives(kind: Any) -> tuple[Any, ...]:
-    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+def _settings_in(group: Any) -> list[Field]:
+    return [entry for entry in fields(group) if entry.name != "plugin_values"]
 
 
-def _describe(kind: Any) -> str:
-    if get_origin(kind) is Literal:
-        return " or ".join(get_args(kind))
-    return get_args(kind)[1] if get_origin(kind) is Annotated else {bool: "true or false", type(None): "null"}[kind]
+def _with_plugins(group: Any) -> dict[str, tuple[Any, Mapping[str, bool]]]:
+    found = dict(_declared(group))
+    for registry in (plugins.evidence, plugins.head, plugins.loss) if group is TrialSettings else ():
+        for name, cls in registry.users.items():
+            kinds, traits = get_type_hints(cls, include_extras=True), {"inherited": registry is not plugins.loss}
+            found |= {f"{name}.{own.name}": (kinds[own.name], traits) for own in fields(cls)}
+            if registry is plugins.evidence:
+                found[f"evidence.{name}"] = bool, traits | {"structural": True}
+    return found
 
 
-def checked(key: str, value: Any, kind: Any) -> Any:
-    """`value` as `kind` wants it, or a SettingError that says what would do."""
-    for option in _alternatives(kind):
-        if get_origin(option) is Literal:
-            if value in get_args(option):
-                return value
-        elif get_origin(option) is Annotated:
-            base, _, accepts = get_args(option)
-            fits = type(value) is base or (type(value), base) in ((int, float), (list, tuple))
-            if fits and (base is not float or abs(value) <= sys.float_info.max) and accepts(value):
-                return base(value)
-        elif type(value) is option:
-            return value
-    raise SettingError(key, f"must be {' or '.join(map(_describe, _alternatives(kind)))}, not {value!r:.80}")
+def setting_types(group: Any) -> dict[str, Any]:
+    """The type of each dotted key. A trial's include those of the plugins that are loaded."""
+    return {key: kind for key, (kind, _) in _with_plugins(group).items()}
 
 
-def build(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
-    """Settings from dotted keys."""
-    if not prefix and (unknown := sorted(values.keys() - setting_types(group).keys())):
-        raise SettingError(unknown[0], "is not a setting that this qe-ray knows")
+def trial_keys(trait: Literal["structural", "inherited"]) -> set[str]:
+    return {key for key, (_, traits) in _with_plugins(TrialSettings).items() if traits.get(trait)}
+
+
+def _built(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
     given = {}
-    for entry in fields(group):
+    for entry in _settings_in(group):
         key = prefix + entry.name
         if is_dataclass(entry.type):
-            given[entry.name] = build(entry.type, values, f"{key}.")
+            given[entry.name] = _built(entry.type, values, f"{key}.")
         elif key in values:
             given[entry.name] = checked(key, values[key], entry.type)
         elif not hasattr(group, entry.name):
@@ -304,8 +340,29 @@ def build(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
     return group(**given)
 
 
+def build(group: Any, values: Mapping[str, Any]) -> Any:
+    """Settings from dotted keys."""
+    types = setting_types(group)
+    if unknown := sorted(values.keys() - types.keys()):
+        raise SettingError(
+            unknown[0], f"is not a setting that this qe-ray knows; if it is a plugin's, {plugins.ADVICE}"
+        )
+    built = _built(group, values)
+    if group is not TrialSettings:
+        return built
+    given = {key: checked(key, values[key], types[key]) for key in values.keys() - _declared(group).keys()}
+    # Only those of the plugins in use, so that an ensemble needs no other. Defaults too, since the code may change.
+    kept: dict[str, Any] = {}
+    for registry, name in replace(built, plugin_values=tuple(given.items())).user_plugins:
+        kept |= {f"evidence.{name}": True} if registry is plugins.evidence else {}
+        kept |= {(key := f"{name}.{own.name}"): given.get(key, own.default) for own in fields(registry[name])}
+    return replace(built, plugin_values=tuple(kept.items()))
+
+
 def dotted(settings: Any) -> dict[str, Any]:
+    """With values as JSON gives them back."""
     flat: dict[str, Any] = {}
     for name, value in asdict(settings).items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
-    return flat
+    flat |= flat.pop("plugin_values", ())
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in flat.items()}

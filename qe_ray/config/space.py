@@ -6,41 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from qe_ray import plugins
 from qe_ray.config.settings import (
     RunSettings,
-    SettingError,
     TrialSettings,
     build,
-    checked,
     columns_read,
     dotted,
     setting_types,
+    trial_keys,
 )
+from qe_ray.config.values import Names, SettingError, checked
 from qe_ray.tasks import TASKS
 
 INTERVALS = ("uniform", "loguniform", "randint")
 RANGES = ("choice", *INTERVALS)
 # Settings that go together, such as a predictor with its input: each trial takes one group from this list.
 VARIANTS = "variants"
-# Keys that decide which predictors, inputs and post-edits a trial needs.
-_STRUCTURAL = (
-    VARIANTS,
-    "predictor",
-    "input",
-    "running_text",
-    "layer",
-    "whiten",
-    "companion.",
-    "evidence.",
-    "train.post_edit",
-    "adapters.sites",
-)
-# Keys that decide the shape and meaning of a trial's weights, which it takes from the member that it starts as.
-_INHERITED = (
-    *("predictor", "input", "running_text", "layer", "pooling", "hter_pooling", "whiten", "fine_tune"),
-    *("adapters.sites", "adapters.neck", "evidence.", "context.width", "context.contrast", "context.peaks"),
-    *("context.mixed_links", "companion."),
-)
 
 
 @dataclass(frozen=True)
@@ -62,8 +44,18 @@ def _trial_value(key: str, value: Any) -> Any:
         known = [*types, *setting_types(RunSettings), VARIANTS]
         close = [name for name in known if name.startswith(f"{key}.") or name.endswith(f".{key}")]
         close = close or difflib.get_close_matches(key, known, n=1)
-        raise SettingError(key, "is an unknown setting" + (f"; did you mean {' or '.join(close)}?" if close else ""))
-    return checked(key, value, types[key])
+        advice = f"did you mean {' or '.join(close)}?" if close else f"if it is a plugin's, {plugins.ADVICE}"
+        raise SettingError(key, f"is an unknown setting; {advice}")
+    value = checked(key, value, types[key])
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _is_range(key: str, value: Any) -> bool:
+    """Some settings are lists themselves. A choice among such values is a list of lists."""
+    if key == "pair" or not isinstance(value, list | dict):
+        return False
+    takes_list = setting_types(TrialSettings).get(key) is Names
+    return not (takes_list and isinstance(value, list) and not any(isinstance(one, list) for one in value))
 
 
 def _range(key: str, written: list[Any] | dict[str, Any]) -> Range:
@@ -98,7 +90,7 @@ class Space:
         """From dotted keys, whose values are plain, a list of choices, or {kind of range: values}."""
         run, fixed, ranges = {}, {}, {}
         for key, value in values.items():
-            if isinstance(value, list | dict) and key != "pair":
+            if _is_range(key, value):
                 ranges[key] = _range(key, value)
             elif key in setting_types(RunSettings):
                 run[key] = value
@@ -115,10 +107,11 @@ class Space:
     def starting_from(self, members: Sequence[Mapping[str, Any]]) -> "Space":
         """Trials take the members in turn. Ranges over what the weights have already settled fall away."""
         starts = tuple(dotted(build(TrialSettings, member)) for member in members)
+        inherited = trial_keys("inherited")
         for key, value in self.fixed.items():
-            if key.startswith(_INHERITED) and all(start[key] != value for start in starts):
-                raise SettingError(key, f"is {value}, but the members of {self.run.init} have {starts[0][key]}")
-        ranges = {key: entry for key, entry in self.ranges.items() if not key.startswith((VARIANTS, *_INHERITED))}
+            if key in inherited and all(start.get(key, False) != value for start in starts):
+                raise SettingError(key, f"is {value}, but the members of {self.run.init} have {starts[0].get(key)}")
+        ranges = {key: entry for key, entry in self.ranges.items() if key not in (VARIANTS, *inherited)}
         return replace(self, ranges=ranges, starts=starts)
 
     def check_draws(self) -> None:
@@ -142,18 +135,19 @@ class Space:
         """`drawn` has a value for each range."""
         values = self.fixed | dict(drawn)
         if self.starts:
-            own = {key: value for key, value in values.items() if not key.startswith(_INHERITED)}
+            own = {key: values[key] for key in values.keys() - trial_keys("inherited")}
             values = dict(self.starts[number % len(self.starts)]) | own
         return build(TrialSettings, values.pop(VARIANTS, {}) | values)
 
     def structures(self, also: tuple[str, ...] = ()) -> list[TrialSettings]:
         """A trial for each combination of predictors and inputs that the search could draw, and of the keys `also`."""
+        structural = {VARIANTS, *trial_keys("structural"), *also}
 
         def options(key: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
-            if key.startswith(_STRUCTURAL + also):
+            if key in structural:
                 return values
             # The largest weight, so that a task which some trial learns shows here.
-            return (max(values),) if key.startswith("loss.") else values[-1:]
+            return (max(values),) if key.removeprefix("loss.") in TASKS else values[-1:]
 
         draws = itertools.product(*(options(key, entry.values) for key, entry in self.ranges.items()))
         return [

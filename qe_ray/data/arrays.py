@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,12 @@ class Ragged(NamedTuple):
 
 # By name, an array for each of the same sentences.
 Arrays = dict[str, Ragged]
+
+
+def numbered(keys: Iterable[Hashable]) -> Array:
+    """From 0, with one number for equal keys."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def joined(rows: Sequence[Mapping[str, Array]]) -> Arrays:
@@ -89,3 +95,9 @@ class ArrayStore:
         places = [(self._shards[shard], row) for shard, row in self._places[indices].tolist()]
         held = (name for name in names if name in places[0][0].arrays)
         return {name: Ragged.of([shard.row(name, row) for shard, row in places]) for name in held}
+
+    def lengths(self, name: str) -> Array:
+        """Of each sentence's array, which must have one dimension."""
+        each = [np.diff(shard.arrays[name][1]) for shard in self._shards]
+        starts = np.cumsum([0, *map(len, each)])
+        return np.concatenate(each)[starts[self._places[:, 0]] + self._places[:, 1]]

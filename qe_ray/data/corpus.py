@@ -13,26 +13,29 @@ from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.metrics.layouts import Array, unfolded
-from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import EOS_TAGS, ERROR_TASKS, SENTENCE_TASKS, TAG_TASKS, output_count
 
 SHARD_ROWS = 8192
 _READ_ROWS = 512
 _WORDS = pa.list_(pa.string())
 _LABELS = dict.fromkeys([*TAG_TASKS, EOS_TAGS], pa.list_(pa.bool_())) | dict.fromkeys(SENTENCE_TASKS, pa.float64())
+_LABELS |= dict.fromkeys(ERROR_TASKS, pa.list_(pa.float64()))
+_SPANS = pa.list_(pa.struct({"start": pa.int64(), "end": pa.int64(), "severity": pa.string(), "rater": pa.string()}))
 _SCHEMA = pa.schema(
     {"line": pa.int64(), "raw": pa.bool_(), "labels": pa.struct(_LABELS)}
     | dict.fromkeys(["pseudo_pes", "adapted_pes"], pa.list_(_WORDS))
     | dict.fromkeys(["src", "mt", "pair", "error"], pa.string())
     | dict.fromkeys(["src_tokens", "mt_tokens", "post_edit"], _WORDS)
+    | {"errors": _SPANS, "source_errors": _SPANS, "raters": pa.int64()}
+    | {"evidence": pa.map_(pa.string(), pa.list_(pa.float64()))}
 )
 _FIELDS = [field.name for field in fields(Segment) if field.name in _SCHEMA.names]
 
 
 def targets_of(segment: Segment, tasks: Iterable[str]) -> dict[str, Array]:
     """By task, a value for each of the model's outputs. NaN stands for a missing label."""
-    words, labels = len(segment.mt_tokens), unfolded(segment.labels)
-    sizes = {"words": words, "gaps": words + 1, "source": len(segment.src_tokens)}
-    return {task: np.full(sizes.get(task, 1), labels.get(task, np.nan), np.float32) for task in tasks}
+    words, labels = (len(segment.src_tokens), len(segment.mt_tokens)), unfolded(segment.labels)
+    return {task: np.full(output_count(task, *words), labels.get(task, np.nan), np.float32) for task in tasks}
 
 
 class Corpus:
@@ -68,6 +71,7 @@ class Corpus:
             batch = batch.select([name for name in _FIELDS if name in batch.schema.names])
             for row in batch.slice(first - self._starts[number], stop - first).to_pylist():
                 row["labels"] = {task: label for task, label in row["labels"].items() if label is not None}
+                row["evidence"] = dict(row.get("evidence", ()))
                 found.append(Segment(**row))
         return found
 
@@ -94,6 +98,13 @@ class Corpus:
     def pair_numbers(self) -> Array:
         """Each sentence's place in `pairs`."""
         return self._pairs.indices.to_numpy()
+
+    @cached_property
+    def source_numbers(self) -> Array:
+        """Equal for the sentences that have the same pair and source."""
+        texts = pa.chunked_array([shard.batch["src"] for shard in self._shards]).cast(pa.large_string())
+        sources = texts.combine_chunks().dictionary_encode().indices.to_numpy().astype(np.int64)
+        return np.unique(sources * len(self.pairs) + self.pair_numbers, return_inverse=True)[1]
 
     @cached_property
     def arrays(self) -> ArrayStore:

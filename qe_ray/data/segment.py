@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from qe_ray.data.span_labels import span_labels
 from qe_ray.errors import CellError
 from qe_ray.formats.cells import is_blank, parse_label, parse_number, parse_numbers, parse_tags, row_context, row_pair
 from qe_ray.formats.columns import EVIDENCE, pseudo_pe_fields
@@ -134,6 +135,9 @@ def _add_spans(cells: Mapping[str, Any], segment: Segment) -> None:
     if raters % 1 or not named <= raters < 2**31:
         raise CellError("raters", f"raters is {raters:g}, but must be a whole number, and the spans name {named}")
     segment.raters = int(raters)
+    if segment.errors is not None:
+        sides = (segment.src, segment.src_tokens), (segment.mt, segment.mt_tokens)
+        segment.labels |= span_labels(*sides, segment.errors, segment.source_errors or [], segment.raters)
 
 
 def _evidence(cells: Mapping[str, Any], segment: Segment) -> dict[str, list[float]]:

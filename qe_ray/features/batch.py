@@ -10,13 +10,13 @@ from torch import Tensor
 
 from qe_ray.backbones.base import Trunk
 from qe_ray.backbones.batch import SubwordBatch
-from qe_ray.backbones.nn.packing import starts_of
+from qe_ray.backbones.nn.packing import batches_by_length, starts_of
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.tokenise.encoding import Encoded
-from qe_ray.config.settings import Evidence, TrialSettings
+from qe_ray.config.settings import TrialSettings
 from qe_ray.data.arrays import Arrays
 from qe_ray.data.segment import Segment
-from qe_ray.features.evidence.text import SIDES, array_names
+from qe_ray.features.evidence.kinds import SIDES, TrialEvidence
 from qe_ray.features.post_edits import post_edits
 from qe_ray.metrics.layouts import Array
 
@@ -40,6 +40,10 @@ class Features(Protocol):
     def word_counts(self) -> Array:
         """[sentences, (source, MT)]"""
 
+    @property
+    def source_numbers(self) -> Array:
+        """Equal for the sentences that have the same pair and source."""
+
     def batches(
         self, models: PinnedModels, trials: Sequence[TrialSettings], indices: Sequence[int]
     ) -> Iterator[EstimatorBatch]:
@@ -47,9 +51,14 @@ class Features(Protocol):
 
 
 def encode(models: PinnedModels, settings: TrialSettings, segment: Segment, post_edit: str = "pseudo") -> Encoded:
-    shown = next(iter(post_edits(segment, post_edit)), []) if settings.input == "peaqe" else []
+    shown = (
+        next(iter(post_edits(segment, post_edit if settings.reads_post_edit else "pseudo")), [])
+        if settings.shows_post_edit
+        else []
+    )
     tokeniser = models.tokeniser(settings.predictor, segment.pair)
-    return tokeniser.encode(settings.input, segment.src_tokens, segment.mt_tokens, shown, settings.running_text)
+    texts = segment.src_tokens, segment.mt_tokens, shown
+    return tokeniser.encode(settings.input, *texts, settings.running_text, bool(settings.apart_layers))
 
 
 def subword_batch(models: PinnedModels, settings: TrialSettings, encoded: Arrays) -> SubwordBatch:
@@ -57,15 +66,24 @@ def subword_batch(models: PinnedModels, settings: TrialSettings, encoded: Arrays
     return SubwordBatch.of(encoded, plan, not plan.translates and models.tokeniser(settings.predictor).two_token_types)
 
 
+def by_length_and_source(lengths: Array, sources: Array | None, positions: int) -> list[list[int]]:
+    """With `sources`, the translations of one source stay together, so that it can be computed once."""
+    if sources is None:
+        return batches_by_length(lengths, positions)
+    longest, order = np.zeros(sources.max() + 1, np.int64), sources.argsort(kind="stable")
+    np.maximum.at(longest, sources, lengths)
+    return [order[batch].tolist() for batch in batches_by_length(longest[sources][order], positions)]
+
+
 def word_states(subwords: SubwordBatch, trunk: Trunk) -> tuple[Tensor, Tensor]:
     """By side, from an encoder's trunk that reaches the layer which is read."""
     return subwords.split_sides(trunk.parts["stream"])
 
 
-def evidence_tensors(settings: Evidence, arrays: Arrays, word_counts: Array) -> dict[str, Tensor]:
+def evidence_tensors(evidence: TrialEvidence, arrays: Arrays, word_counts: Array) -> dict[str, Tensor]:
     found = {}
     for side, positions in zip(SIDES, (word_counts + np.array([0, 1])).sum(0), strict=True):
-        columns = [arrays[name].values for name in array_names(settings, side)]
+        columns = [arrays[name].values for name in evidence.arrays(side)]
         found[side] = torch.from_numpy(np.concatenate([np.empty((positions, 0), np.float32), *columns], 1))
     return found
 

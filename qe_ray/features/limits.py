@@ -37,7 +37,9 @@ class Limits:
         for name in filter(None, (translator, adapted)):
             models.translator(name)
         self._models, self._translator, self._adapted = models, translator, adapted
-        readings = {(t.predictor, t.input == "peaqe", t.running_text): t for t in with_companions(trials)}
+        readings = {
+            (t.predictor, t.input == "peaqe", t.running_text, t.apart_layers > 0): t for t in with_companions(trials)
+        }
         self._trials = list(readings.values())
         self._reads_post_edit = any(trial.reads_post_edit for trial in trials)
 
@@ -45,7 +47,8 @@ class Limits:
         sizes = []
         for trial in self._trials:
             tokeniser = self._models.tokeniser(trial.predictor, segment.pair)
-            size = len(tokeniser.encode(trial.input, segment.src_tokens, segment.mt_tokens, (), trial.running_text))
+            texts = segment.src_tokens, segment.mt_tokens, ()
+            size = len(tokeniser.encode(trial.input, *texts, trial.running_text, trial.apart_layers > 0))
             sizes.append((size, trial.predictor, tokeniser.max_length))
         for name in filter(None, (None if segment.pseudo_pes else self._translator, self._adapted)):
             tokeniser = self._models.tokeniser(name, segment.pair)

@@ -16,10 +16,10 @@ from qe_ray.formats.results import Prediction, Span
 from qe_ray.formats.tables import open_table
 from qe_ray.formats.writing import FORMULA, write_tables
 from qe_ray.storage import Location
-from qe_ray.tasks import HTER, SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import ERRORS, HTER, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.flags import Flag
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIXES = (".parquet", ".jsonl", ".csv")
 _SPAN = pa.struct(
     {"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "probability": pa.float64(), "severity": pa.string()}
@@ -30,6 +30,7 @@ _TAG_COLUMNS = (
     | {"spans": pa.list_(_SPAN), "omissions": pa.list_(pa.int64())}
 )
 _FLAG = pa.struct({"kind": pa.string(), "message": pa.string(), "start": pa.int64(), "end": pa.int64()})
+_RECORDS = {"spans": Span, "source_spans": Span, "flags": Flag}
 _METADATA_KEY = b"qe_ray"
 
 
@@ -54,9 +55,10 @@ def schema_for(tasks: Collection[str] = (), with_pair: bool = False, checks: boo
     return pa.schema(
         {"id": pa.int64()}
         | dict.fromkeys([*["lp"] * with_pair, "src", "mt"], pa.string())
-        | dict.fromkeys(["risk"] * (checks or "critical" in tasks) + scores, pa.float64())
+        | dict.fromkeys(["risk"] * (checks or "critical" in tasks or ERRORS in tasks) + scores, pa.float64())
         | dict.fromkeys(["flags"] * checks, pa.list_(_FLAG))
         | _TAG_COLUMNS
+        | dict.fromkeys(["source_spans"] * (ERRORS in tasks), pa.list_(_SPAN))
         | {"error": pa.string()}
     )
 
@@ -78,7 +80,7 @@ def refuse_overwriting(file: Location, source: Location) -> None:
 
 def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> pa.Table:
     columns: dict[str, Any] = {name: [getattr(row, name) for row in predictions] for name in schema.names[1:]}
-    for name in columns.keys() & {"spans", "flags"}:
+    for name in columns.keys() & _RECORDS.keys():
         columns[name] = [found and list(map(vars, found)) for found in columns[name]]
     return pa.table({"id": range(first_id, first_id + len(predictions))} | columns, schema)
 
@@ -93,7 +95,7 @@ def write_predictions(file: Location, tables: Iterable[pa.Table], about: Mapping
 
 
 def _from_csv(name: str, cell: str) -> Any:
-    if name in (*_TAG_COLUMNS, "flags"):
+    if name in (*_TAG_COLUMNS, *_RECORDS):
         return json.loads(cell) if cell else None
     text = cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
     return text if text or name in ("src", "mt") else None
@@ -111,7 +113,7 @@ def _prediction(row: dict[str, Any], own: Sequence[str], from_csv: bool) -> Pred
             given[name] = tag_names(parse_tags(name, given[name], expected, f"its words need, in {name},"))
     if given.get("risk") is not None:
         given["risk"] = parse_number("risk", given["risk"])
-    for name, kind in (("spans", Span), ("flags", Flag)):
+    for name, kind in _RECORDS.items():
         if given.get(name):
             given[name] = [kind(**found) for found in given[name]]
     values: dict[str, Any] = {"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt}

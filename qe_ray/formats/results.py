@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import ERRORS, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.flags import Flag
+from qe_ray.text.words import offsets
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Prediction:
     gap_probs: list[float] | None = None
     src_probs: list[float] | None = None
     spans: list[Span] | None = None
+    # From a model that learnt error spans: what the MT leaves out, as characters of `src`.
+    source_spans: list[Span] | None = None
     omissions: list[int] | None = None
     error: str | None = None
     lp: str | None = None
@@ -56,10 +59,18 @@ class Prediction:
     flags: list[Flag] | None = None
 
 
+def _words_in_spans(row: Prediction) -> list[bool]:
+    return [
+        any(span.start <= start < span.end for span in row.spans or ()) for start, _ in offsets(row.mt, row.mt_tokens)
+    ]
+
+
 def labels_of(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:
     """For the tasks that every prediction covers."""
     found: dict[str, list[Any]] = {task: [getattr(row, task) for row in predictions] for task in SENTENCE_TASKS}
     for task in TAG_TASKS.values():
         rows = (getattr(prediction, f"{task.prefix}_tags") for prediction in predictions)
         found[task.name] = [None if tags is None else [tag == "BAD" for tag in tags] for tags in rows]
+    if all(row.source_spans is not None and row.spans is not None for row in predictions):
+        found |= {ERRORS: list(map(_words_in_spans, predictions)), "major": [[row.risk] for row in predictions]}
     return {task: rows for task, rows in found.items() if None not in rows}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qe_ray.metrics.layouts import Array, Labels, fold_gaps, rows_by_pair
-from qe_ray.tasks import EOS_TAGS, SENTENCE_TASKS, TAG_TASKS, SentenceTask
+from qe_ray.tasks import EOS_TAGS, ERRORS, SENTENCE_TASKS, TAG_TASKS, SentenceTask, side_of
 
 Scores = dict[str, float | None]
 
@@ -17,6 +17,12 @@ def mcc(counts: Array) -> Array:
     hits, predicted, true, total = np.moveaxis(counts.astype(np.float64), -1, 0)
     spread = np.sqrt(predicted * true * (total - predicted) * (total - true))
     return (hits * total - predicted * true) / np.where(spread > 0, spread, np.inf)
+
+
+def f1(counts: Array) -> Array:
+    """Of the same counts."""
+    hits, predicted, true, _ = np.moveaxis(counts.astype(np.float64), -1, 0)
+    return 2 * hits / np.maximum(predicted + true, 1e-12)
 
 
 def pearson(x: Array, y: Array) -> float | None:
@@ -39,8 +45,9 @@ def auc(values: Array, positive: Array) -> float | None:
     )
 
 
-def _counts(predicted: Any, true: Any) -> tuple[int, int, int, int]:
-    return np.logical_and(predicted, true).sum(), np.sum(predicted), np.sum(true), len(true)
+def _counts(predicted: Any, true: Any) -> tuple[float, float, float, int]:
+    """A true label may be a share of the raters."""
+    return np.multiply(predicted, true).sum(), np.sum(predicted), np.sum(true), len(true)
 
 
 def _sentence_scores(task: SentenceTask, predicted: Array, true: Array) -> Scores:
@@ -91,11 +98,16 @@ class Tally:
         """Covers the tasks that both sides have."""
         pairs = pairs or [None] * len(next(iter(predicted.values())))
         predicted, gold, rows = _with_eos_tags(predicted, False), _with_eos_tags(gold, True), {}
+        # The one sentence task that comes as a list.
+        predicted, gold = (
+            {**own, "major": [row and row[0] for row in own["major"]]} if "major" in own else own
+            for own in (predicted, gold)
+        )
         for task in predicted.keys() & gold.keys():
-            table = np.full((len(pairs), 2 if task in SENTENCE_TASKS else 4), np.nan)
+            table = np.full((len(pairs), 2 if side_of(task) == "sentence" else 4), np.nan)
             for at, both in enumerate(zip(predicted[task], gold[task], strict=True)):
                 if both[0] is not None and both[1] is not None:
-                    table[at] = both if task in SENTENCE_TASKS else _counts(*both)
+                    table[at] = both if table.shape[1] == 2 else _counts(*both)
             if not np.isnan(table).all():
                 rows[task] = table
         return cls(rows, {pair: np.array(numbers) for pair, numbers in rows_by_pair(pairs).items()})
@@ -112,6 +124,10 @@ class Tally:
         found: Scores = {}
         for task in (task for task in SENTENCE_TASKS.values() if task.name in known):
             found |= _sentence_scores(task, *known[task.name].T)
+        if ERRORS in known:
+            found["f1_errors"] = float(f1(known[ERRORS].sum(0)))
+        if "major" in known:
+            found["auc_major"] = auc(known["major"][:, 0], known["major"][:, 1] >= 0.5)
         tags = (name for name in ("target", *TAG_TASKS, EOS_TAGS) if name in known)
         return found | {f"mcc_{name}": float(mcc(known[name].sum(0))) for name in tags}
 

@@ -1,4 +1,4 @@
-"""What turns the members' mean into answers: cuts for tags, and lines for probabilities and scores."""
+"""What turns the members' mean into answers: thresholds for tags, and lines for probabilities and scores."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,15 @@ import numpy as np
 
 from qe_ray.metrics.layouts import Array, Labels, labelled_values, unfolded_labels
 from qe_ray.metrics.thresholds import fit_by_pair, sigmoid, tune
-from qe_ray.tasks import SENTENCE_TASKS, is_logit
+from qe_ray.model.major_risk import fit_risk
+from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS, is_logit
 
 # A positive slope keeps the answers in the order of the model's outputs, and so in step with the tags.
 _LEAST_SLOPE = 1e-3
 Line = list[float]
 IDENTITY = [1.0, 0.0]
 CUTS = ("mcc", "review")
-# Review cuts mark something in this share of dev's error-free sentences.
+# Review thresholds mark something in this share of dev's error-free sentences.
 _FALSE_ALARMS = {"words": 0.1, "gaps": 0.03, "source": 0.1}
 # With fewer such sentences, they mark what is this likely to be BAD.
 _ENOUGH_ERROR_FREE, _LIKELY = 30, 0.75
@@ -24,7 +25,7 @@ _ENOUGH_ERROR_FREE, _LIKELY = 30, 0.75
 
 @dataclass(frozen=True, kw_only=True)
 class Decisions:
-    """By task: the cut on the averaged logit, and the slope and intercept for that logit or for a score."""
+    """By task: the threshold on the averaged logit, and the slope and intercept for that logit or for a score."""
 
     thresholds: dict[str, float]
     calibration: dict[str, Line]
@@ -34,13 +35,15 @@ class Decisions:
     # For an empty MT, where a task's range has no end: its worst label on dev.
     worst: dict[str, float] = field(default_factory=dict)
     review_thresholds: dict[str, float] = field(default_factory=dict)
+    # Of a model that learnt error spans: see `fit_risk`.
+    risk_coefficients: dict[str, float] = field(default_factory=dict)
 
     def _line(self, task: str, pair: str | None) -> Line:
         return self.calibration_by_pair.get(pair or "", {}).get(task) or self.calibration.get(task, IDENTITY)
 
     def threshold(self, task: str, pair: str | None, cuts: str = "mcc") -> float:
         best = self.thresholds_by_pair.get(pair or "", {}).get(task, self.thresholds[task])
-        if cuts == "mcc":
+        if cuts == "mcc" or task in ERROR_TASKS:
             return best
         slope, intercept = self._line(task, pair)
         return max(best, self.review_thresholds.get(task, (math.log(_LIKELY / (1 - _LIKELY)) - intercept) / slope))
@@ -58,7 +61,7 @@ def platt_line(logits: Array, bad: Array) -> Line:
     from scipy.optimize import minimize
 
     # Targets short of 0 and 1 keep the fit finite where dev is small or separable.
-    target = np.where(bad, (bad.sum() + 1) / (bad.sum() + 2), 1 / ((~bad).sum() + 2))
+    target = bad * (bad.sum() + 1) / (bad.sum() + 2) + (1 - bad) / ((1 - bad).sum() + 2)
 
     def loss(line: Array) -> tuple[float, Array]:
         z = line[0] * logits + line[1]
@@ -94,7 +97,7 @@ def fit_decisions(averaged: Labels, gold: Labels, pairs: Sequence[str | None], m
         known, found = unfolded_labels(labels), {}
         for task in (task for task in outputs if task in known and (rescale or is_logit(task))):
             values, true = labelled_values(outputs[task], known[task])
-            found[task] = platt_line(values, true > 0) if is_logit(task) else least_squares_line(values, true)
+            found[task] = platt_line(values, true) if is_logit(task) else least_squares_line(values, true)
         return found
 
     thresholds, thresholds_by_pair = fit_by_pair(partial(tune, metric=metric), averaged, gold, pairs)
@@ -111,4 +114,5 @@ def fit_decisions(averaged: Labels, gold: Labels, pairs: Sequence[str | None], m
         calibration_by_pair=calibration_by_pair,
         worst=worst,
         review_thresholds=review_thresholds(averaged, gold),
+        risk_coefficients=fit_risk(averaged, gold["major"]) if "major" in averaged and "major" in gold else {},
     )

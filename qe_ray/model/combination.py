@@ -10,7 +10,7 @@ from qe_ray.metrics.layouts import labelled_values
 from qe_ray.metrics.scores import pearson
 from qe_ray.metrics.thresholds import sigmoid
 from qe_ray.model.inference import Outputs
-from qe_ray.tasks import TAG_TASKS, is_logit
+from qe_ray.tasks import SENTENCE_TASKS, is_logit
 
 
 def equal_weights(trained: Sequence[bool]) -> list[float]:
@@ -23,7 +23,7 @@ def average(members: Sequence[Outputs], weights: Mapping[str, Sequence[float]]) 
     for task, shares in weights.items():
         heard = [(share, member[task]) for share, member in zip(shares, members, strict=True) if share]
         mean = np.array([share for share, _ in heard]) @ np.stack([np.hstack(rows) for _, rows in heard]).astype(float)
-        if task in TAG_TASKS:
+        if task not in SENTENCE_TASKS:
             averaged[task] = Ragged(mean, np.array(list(map(len, heard[0][1])))).rows()
         else:
             averaged[task] = mean.tolist()

@@ -1,7 +1,7 @@
 """From word states to logits and sentence scores: the paper's linear heads, or a small context layer before them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qe_ray import plugins
 from qe_ray.backbones.nn.layers import Dense
 from qe_ray.backbones.nn.packing import Packing
-from qe_ray.config.settings import Context
-from qe_ray.features.evidence.text import SIDES
+from qe_ray.config.settings import Context, TrialSettings
+from qe_ray.features.evidence.kinds import SIDES
 from qe_ray.model.loss import LabelStatistics
-from qe_ray.tasks import HTER, SENTENCE_TASKS, SentenceTask
+from qe_ray.tasks import ERROR_TASKS, HTER, SENTENCE_TASKS, side_of
 
 _OTHER = {"src": "mt", "mt": "src"}
 _WINDOW = 5
@@ -22,8 +23,31 @@ _LINK_FEATURES = 3
 _UNLINKED = -9.0
 _LOG_SHARPNESS = 2.7
 _NOISE = 2**22
-# Source logits, the MT's [positions, (word, gap)] logits, and each sentence task's outputs.
-HeadOutputs = tuple[Tensor, Tensor, dict[str, Tensor]]
+# Few words are errors.
+_ERROR_LOGIT = -3.0
+# By task, packed: a logit for each source word or each MT position (its words, then the end), or a value a sentence.
+HeadOutputs = dict[str, Tensor]
+# Gives [kinds, sentences, MT positions, source words], from about -1 to 1.
+Similarities = Callable[[], Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadInputs:
+    """What a head is built for."""
+
+    settings: TrialSettings
+    # The widths of the predictor's states, the companion's, and each side's evidence.
+    hidden: int
+    companion: int
+    evidence: dict[str, int]
+    similarities: int
+    dtype: torch.dtype
+
+    @property
+    def pooled(self) -> dict[str, str]:
+        """The kind of each task that has a head of its own on the whole sentence. HTER is read at the MT's words."""
+        tasks = (task for task in self.settings.loss.tasks if side_of(task) == "sentence" and task != HTER.name)
+        return {task: SENTENCE_TASKS[task].kind if task in SENTENCE_TASKS else "class" for task in tasks}
 
 
 @dataclass
@@ -55,9 +79,9 @@ class Dropout(nn.Dropout):
 class PooledHead(nn.Module):
     """One sentence task, from the mean of its positions. `width` is that of a hidden layer, if any."""
 
-    def __init__(self, task: SentenceTask, inputs: int, width: int) -> None:
+    def __init__(self, kind: str, inputs: int, width: int) -> None:
         super().__init__()
-        self.kind = task.kind
+        self.kind = kind
         hidden = [nn.LayerNorm(inputs), nn.Linear(inputs, width), nn.GELU()] if width else []
         self.layers = nn.Sequential(*hidden, nn.Linear(width or inputs, 1))
         for parameter in self.layers[-1].parameters():
@@ -71,34 +95,54 @@ class PooledHead(nn.Module):
 
 
 class PooledHeads(nn.ModuleDict):
-    def __init__(self, tasks: Sequence[SentenceTask], inputs: int, width: int) -> None:
-        super().__init__({task.name: PooledHead(task, inputs, width) for task in tasks})
+    def __init__(self, kinds: Mapping[str, str], inputs: int, width: int) -> None:
+        super().__init__({task: PooledHead(kind, inputs, width) for task, kind in kinds.items()})
 
     def scale_to(self, labels: Mapping[str, LabelStatistics]) -> None:
-        for task in (task for task in self if SENTENCE_TASKS[task].kind == "real"):
+        for task in (task for task, head in self.items() if head.kind == "real"):
             self.get_parameter(f"{task}.scale").copy_(torch.tensor([labels[task].mean, labels[task].spread]))
+
+
+class ErrorHeads(nn.ModuleDict):
+    """The word tasks of error spans, if they are learnt."""
+
+    def __init__(self, settings: TrialSettings, widths: Mapping[str, int]) -> None:
+        tasks = [task for task in ERROR_TASKS.values() if task.side in SIDES and task.name in settings.loss.tasks]
+        heads = {task.name: nn.Linear(widths[task.side], 1) for task in tasks}
+        for head in heads.values():
+            nn.init.zeros_(head.weight)
+            nn.init.constant_(head.bias, _ERROR_LOGIT)
+        super().__init__(heads)
+
+    def forward(self, seen: Mapping[str, Tensor]) -> HeadOutputs:
+        return {task: head(seen[side_of(task)])[:, 0] for task, head in self.items()}
+
+
+def _paper_outputs(src: Tensor, mt: Tensor, hter: Tensor) -> HeadOutputs:
+    return {"source": src[:, 0], "words": mt[:, 0], "gaps": mt[:, 1], HTER.name: hter[:, 0]}
 
 
 class LinearHeads(nn.Module):
     """HTER is a sigmoid at the MT's first position, as in the paper, or the mean of one at each position."""
 
-    def __init__(
-        self, hidden: int, evidence: dict[str, int], hter_pooling: str, pooled: Sequence[SentenceTask]
-    ) -> None:
+    def __init__(self, inputs: HeadInputs) -> None:
         super().__init__()
-        self.hter_pooling = hter_pooling
-        self.src, self.mt = nn.Linear(hidden + evidence["src"], 1), nn.Linear(hidden + evidence["mt"], 3)
+        self.hter_pooling, widths = (
+            inputs.settings.hter_pooling,
+            {side: inputs.hidden + inputs.evidence[side] for side in SIDES},
+        )
+        self.src, self.mt = nn.Linear(widths["src"], 1), nn.Linear(widths["mt"], 3)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
-        self.pooled = PooledHeads(pooled, hidden + evidence["mt"], 0)
+        self.pooled, self.errors = PooledHeads(inputs.pooled, widths["mt"], 0), ErrorHeads(inputs.settings, widths)
 
-    def forward(self, sides: dict[str, Side]) -> HeadOutputs:
+    def forward(self, sides: dict[str, Side], similarities: Similarities) -> HeadOutputs:
         seen = {name: torch.cat([sides[name].states, sides[name].evidence], 1) for name in SIDES}
         src, mt, packing = self.src(seen["src"]), self.mt(seen["mt"]), sides["mt"].packing
         rates = mt[:, 2:].sigmoid()
         hter = packing.mean(rates) if self.hter_pooling == "mean" else packing.pad(rates)[:, 0]
         others = {task: head(packing.mean(seen["mt"])) for task, head in self.pooled.items()}
-        return src[:, 0], mt[:, :2], {HTER.name: hter[:, 0]} | others
+        return _paper_outputs(src, mt, hter) | others | self.errors(seen)
 
 
 class _ContextSide(nn.Module):
@@ -135,19 +179,12 @@ class ContextHeads(nn.Module):
     HTER is the mean of a sigmoid over the MT's positions.
     """
 
-    def __init__(
-        self,
-        hidden: int,
-        companion: int,
-        evidence: dict[str, int],
-        similarities: int,
-        settings: Context,
-        dtype: torch.dtype,
-        pooled: Sequence[SentenceTask],
-    ) -> None:
+    def __init__(self, inputs: HeadInputs) -> None:
         super().__init__()
+        settings, similarities, dtype = inputs.settings.context, inputs.similarities, inputs.dtype
+        evidence = {side: width + _LINK_FEATURES * similarities for side, width in inputs.evidence.items()}
         self.src, self.mt = (
-            _ContextSide(hidden, companion, evidence[side] + _LINK_FEATURES * similarities, settings, outputs, dtype)
+            _ContextSide(inputs.hidden, inputs.companion, evidence[side], settings, outputs, dtype)
             for side, outputs in zip(SIDES, (1, 3), strict=True)
         )
         self.drop, self.drop_states = Dropout(settings.dropout), Dropout(settings.state_dropout)
@@ -155,7 +192,10 @@ class ContextHeads(nn.Module):
         mixed = torch.full((len(SIDES), similarities), _LOG_SHARPNESS - math.log(similarities) / 2)
         self.log_sharpness = nn.Parameter(mixed if similarities > 1 else torch.tensor(_LOG_SHARPNESS))
         self.peaks = settings.peaks
-        self.pooled = PooledHeads(pooled, (4 if settings.peaks else 2) * settings.width, settings.width)
+        self.pooled = PooledHeads(inputs.pooled, (4 if settings.peaks else 2) * settings.width, settings.width)
+        self.errors = ErrorHeads(inputs.settings, dict.fromkeys(SIDES, settings.width))
+        # Deep adapters can learn to make a word and its translation alike. A neck alone would only learn the rows.
+        self._trains_contrast = inputs.settings.adapters.rank > 0
 
     def _links(self, sides: dict[str, Side], similarities: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """By side: each position's shares over the other side, and how firmly each similarity ties it there."""
@@ -175,10 +215,9 @@ class ContextHeads(nn.Module):
             strengths[name] = sides[name].packing.pack(torch.cat(found).permute(1, 2, 0))
         return links, strengths
 
-    def forward(self, sides: dict[str, Side], similarities: Tensor) -> HeadOutputs:
-        """`similarities` is [kinds, sentences, MT positions, source words], from about -1 to 1."""
+    def forward(self, sides: dict[str, Side], similarities: Similarities) -> HeadOutputs:
         layers, packings = {"src": self.src, "mt": self.mt}, {name: sides[name].packing for name in SIDES}
-        links, strengths = self._links(sides, similarities)
+        links, strengths = self._links(sides, similarities())
 
         def linked(x: dict[str, Tensor], name: str) -> Tensor:
             return packings[name].pack(links[name] @ packings[_OTHER[name]].pad(x[_OTHER[name]]))
@@ -188,7 +227,8 @@ class ContextHeads(nn.Module):
             evidence = torch.cat([sides[name].evidence, strengths[name]], 1)
             x[name] = self.drop(layer.projected(sides[name], self.drop_states)) + layer.evidence(evidence)
             if layer.contrast is not None:
-                apart = (words[name] - linked(words, name)).detach().abs()
+                apart = (words[name] - linked(words, name)).abs()
+                apart = apart if self._trains_contrast else apart.detach()
                 x[name] = x[name] + self.drop(layer.contrast(apart - 0.5).float())
         seen = {name: linked(x, name) for name in SIDES}
         for name, layer in layers.items():
@@ -197,10 +237,20 @@ class ContextHeads(nn.Module):
         x = {name: x[name] + layer.carry(linked(x, name)) for name, layer in layers.items()}
         verdicts = {name: layer.head[:-1](x[name]) for name, layer in layers.items()}
         src, mt = (layer.head[-1](verdicts[name]) for name, layer in layers.items())
-        sentences = {HTER.name: packings["mt"].mean(mt[:, 2:].sigmoid())[:, 0]}
+        outputs = _paper_outputs(src, mt, packings["mt"].mean(mt[:, 2:].sigmoid())) | self.errors(verdicts)
         if self.pooled:
             summary = [packings[name].mean(x[name]) for name in SIDES]
             # A mean would let a long sentence drown its one bad word.
             summary += [packings[name].pad(verdicts[name].relu()).amax(1) for name in SIDES if self.peaks]
-            sentences |= {task: head(torch.cat(summary, 1)) for task, head in self.pooled.items()}
-        return src[:, 0], mt[:, :2], sentences
+            outputs |= {task: head(torch.cat(summary, 1)) for task, head in self.pooled.items()}
+        return outputs
+
+
+@plugins.head("linear")
+class Linear:
+    build = staticmethod(LinearHeads)
+
+
+@plugins.head("context")
+class WithContext:
+    build = staticmethod(ContextHeads)

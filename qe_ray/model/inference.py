@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from qe_ray.backbones.nn.packing import batches_by_length
 from qe_ray.data.arrays import Ragged
-from qe_ray.features.batch import Features
+from qe_ray.features.batch import Features, by_length_and_source
 from qe_ray.hardware import inference_positions
 from qe_ray.model.estimator import Estimator
-from qe_ray.tasks import SENTENCE_TASKS
+from qe_ray.tasks import SENTENCE_TASKS, output_count
 
 # Per task, a value a sentence: the logits of its tags, the logit of its class, or its score.
 Outputs = dict[str, list[Any]]
@@ -24,9 +23,8 @@ def estimate(estimators: Sequence[Estimator], features: Features, tasks: Sequenc
     models, trials, counts = estimators[0].models, [e.settings for e in estimators], features.word_counts
     results: list[Outputs] = [{} for _ in estimators]
     lengths = (_SUBWORDS_PER_WORD * counts.sum(1)).astype(int) + 1
-    for indices in batches_by_length(lengths, inference_positions(models.compute.device)):
-        src, mt = counts[indices].T
-        tags = {"words": mt, "gaps": mt + 1, "source": src}
+    sources = features.source_numbers if any(trial.apart_layers for trial in trials) else None
+    for indices in by_length_and_source(lengths, sources, inference_positions(models.compute.device)):
         found = [
             (result, task, packed)
             for estimator, result, batch in zip(
@@ -42,7 +40,7 @@ def estimate(estimators: Sequence[Estimator], features: Features, tasks: Sequenc
             if task in SENTENCE_TASKS:
                 each = (values.clip(0, 1) if SENTENCE_TASKS[task].kind == "rate" else values).tolist()
             else:
-                each = Ragged(values, tags[task]).rows()
+                each = Ragged(values, output_count(task, *counts[indices].T)).rows()
             for index, row in zip(indices, each, strict=True):
                 rows[index] = row
     return results

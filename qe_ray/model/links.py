@@ -11,7 +11,7 @@ from qe_ray.backbones.nn.forced import padded_attention
 from qe_ray.backbones.plan import TrunkPlan
 from qe_ray.config.settings import TrialSettings
 from qe_ray.features.batch import EstimatorBatch, word_states
-from qe_ray.features.evidence.text import SIDES
+from qe_ray.features.evidence.kinds import SIDES
 from qe_ray.model.heads import Side
 from qe_ray.model.whitening import Whitening
 
@@ -58,7 +58,7 @@ class Linker(nn.Module):
     def fit(self, sample: EstimatorBatch) -> None:
         for name, whitening in self.whitenings.items():
             assert isinstance(whitening, Whitening)
-            whitening.fit(torch.cat(self._frozen_states(sample, name)))
+            whitening.fit(torch.cat(self._frozen_states(sample, name)).cpu())
 
     def forward(self, batch: EstimatorBatch, sides: Mapping[str, Side]) -> Tensor:
         """[kinds, sentences, MT positions, source words]"""

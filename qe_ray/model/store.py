@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from qe_ray import plugins
 from qe_ray.backbones.sources import ModelSource, pin
-from qe_ray.config.settings import SettingError, TrialSettings, build, columns_read
+from qe_ray.config.settings import TrialSettings, build, columns_read
+from qe_ray.config.values import SettingError
 from qe_ray.errors import InputError
 from qe_ray.model.calibration import Decisions
 from qe_ray.storage import Location
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "ensemble.json"
 _OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
 _COUNTING = ("evidence.edit_rates", "evidence.lexicon")
@@ -50,6 +52,8 @@ class Manifest(Decisions):
     # The translation model that was adapted to the training post-edits, and its weights for each fold.
     adapted_model: str | None = None
     translator_files: list[str] = field(default_factory=list)
+    # What plugins must have registered, such as "head gru".
+    plugins: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> list[TrialSettings]:
@@ -129,6 +133,7 @@ def read_manifest(folder: Location) -> Manifest:
         content["members"] = [Member(**member) for member in content["members"]]
         content["models"] = {name: ModelSource(**source) for name, source in content["models"].items()}
         manifest = Manifest(**content)
+        plugins.require(manifest.plugins, folder)
         if not manifest.settings:
             raise InputError(f"{file}: lists no members")
     except (KeyError, TypeError, SettingError) as error:

@@ -1,9 +1,15 @@
-"""Word states brought to one scale, by statistics of the training data that are saved with the weights."""
+"""Inputs brought to one scale, by statistics of the training data that are saved with the weights."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from qe_ray.model.loss import LabelStatistics
+
 _DIRECTIONS = 48
+# A wild number at prediction must not drown all else.
+_MOST_DEVIATIONS = 10
 
 
 class Whitening(nn.Module):
@@ -33,3 +39,26 @@ class Whitening(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         even = (states - self.centre) * self.factor
         return even.addmm_(even @ self.directions * self.shrinkage, self.directions.T, alpha=-1)
+
+
+class Standardiser(nn.Module):
+    """For the user's own columns, which lie at `place` among the evidence. A missing number counts as the mean."""
+
+    def __init__(self, place: slice) -> None:
+        super().__init__()
+        self._place, count = place, place.stop - place.start
+        self.mean, self.spread = (
+            nn.Parameter(start, requires_grad=False) for start in (torch.zeros(count), torch.ones(count))
+        )
+
+    def fit(self, columns: Sequence[LabelStatistics]) -> None:
+        self.mean.copy_(torch.tensor([column.mean for column in columns]))
+        self.spread.copy_(torch.tensor([column.spread for column in columns]))
+
+    def forward(self, evidence: Tensor) -> Tensor:
+        even = (
+            ((evidence[:, self._place] - self.mean) / self.spread)
+            .nan_to_num()
+            .clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        )
+        return evidence.slice_scatter(even, 1, self._place.start, self._place.stop)

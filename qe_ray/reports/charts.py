@@ -14,7 +14,7 @@ from qe_ray.config.settings import dotted
 from qe_ray.config.space import VARIANTS
 from qe_ray.formats.results import Prediction
 from qe_ray.metrics.layouts import Labels, labelled_values
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, SentenceTask, is_logit
+from qe_ray.tasks import ERRORS, TAG_TASKS, SentenceTask, is_logit
 from qe_ray.training.folder.records import Run, TrialRecord
 
 _MEMBER, _OTHER, _COST = "#0b6e99", "#aab4bd", "#b4600f"
@@ -99,8 +99,8 @@ def predicted_against_true(task: SentenceTask, predictions: Sequence[Prediction]
 def calibration(predictions: Sequence[Prediction], gold: Labels) -> str:
     axes = _axes("predicted probability of BAD", "share that is BAD")
     axes.plot([0, 1], [0, 1], color=_OTHER)
-    for task in filter(is_logit, gold):
-        column = task if task in SENTENCE_TASKS else f"{TAG_TASKS[task].prefix}_probs"
+    for task in (task for task in gold if is_logit(task) and task != ERRORS):
+        column = f"{TAG_TASKS[task].prefix}_probs" if task in TAG_TASKS else "risk" if task == "major" else task
         probabilities, bad = labelled_values([getattr(row, column) for row in predictions], gold[task])
         bins = [rows for rows in np.array_split(probabilities.argsort(), _BINS) if len(rows)]
         axes.plot([probabilities[rows].mean() for rows in bins], [bad[rows].mean() for rows in bins], ".-", label=task)

@@ -11,6 +11,7 @@ _TITLES = {
     task.headline: f"{'' if task.bare_metrics else task.title} {_MEASURES[task.kind]}".strip()
     for task in SENTENCE_TASKS.values()
 } | {"mcc_target": "target MCC", "mcc_words": "words MCC", "mcc_eos": "WMT22 MCC", "mcc_source": "source MCC"}
+_TITLES |= {"f1_errors": "error words F1", "auc_major": "major AUC"}
 Rows = dict[str, Mapping[str, Any]]
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from qe_ray.data.segment import Segment
 from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
+from qe_ray.formats.spans import SEVERITIES
 from qe_ray.metrics.layouts import Array
 from qe_ray.model.calibration import Decisions
 from qe_ray.model.combination import average
 from qe_ray.model.inference import Outputs
+from qe_ray.model.major_risk import fitted_risk
 from qe_ray.scoring.risk import risk_of
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS, is_logit
+from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS, is_logit
 from qe_ray.text.words import offsets
 
 _CERTAIN = 30.0
@@ -25,7 +28,7 @@ def with_empty_mt_rule(outputs: Outputs, segments: Sequence[Segment]) -> Outputs
     for at in (at for at, segment in enumerate(segments) if not segment.mt_tokens):
         for task, rows in outputs.items():
             if is_logit(task):
-                rows[at] = np.full_like(rows[at], _CERTAIN) if task in TAG_TASKS else _CERTAIN
+                rows[at] = np.full_like(rows[at], _CERTAIN) if task not in SENTENCE_TASKS else _CERTAIN
             elif SENTENCE_TASKS[task].kind == "rate":
                 rows[at] = float(not SENTENCE_TASKS[task].higher_is_better)
     return outputs
@@ -66,6 +69,35 @@ def _tag_columns(decisions: Decisions, task: str, segment: Segment, logits: Arra
     return columns
 
 
+def _error_columns(decisions: Decisions, segment: Segment, logits: Mapping[str, Array]) -> dict[str, Any]:
+    """Spans have thresholds of their own, whatever those of the tags. A span takes its words' mean severity."""
+    columns, limits = {}, decisions.thresholds
+    for name, task, text, tokens in (
+        ("spans", ERRORS, segment.mt, segment.mt_tokens),
+        ("source_spans", "omitted", segment.src, segment.src_tokens),
+    ):
+        probabilities = decisions.calibrated(task, segment.pair, logits[task]).tolist()
+        columns[name] = find_spans(text, tokens, (logits[task] > limits[task]).tolist(), probabilities)
+    starts, lead = (
+        np.array([start for start, _ in offsets(segment.mt, segment.mt_tokens)]),
+        logits["major_words"] - logits[ERRORS],
+    )
+    for at, span in enumerate(columns["spans"]):
+        is_major = lead[(span.start <= starts) & (starts < span.end)].mean() > limits["major_words"]
+        columns["spans"][at] = replace(span, severity=SEVERITIES[bool(is_major)])
+    return columns
+
+
+def _risks(decisions: Decisions, averaged: Outputs, rows: Sequence[Mapping[str, Any]]) -> list[float | None]:
+    if "major" not in averaged:
+        return list(map(risk_of, rows))
+    if decisions.risk_coefficients:
+        risks = fitted_risk(decisions.risk_coefficients, averaged)
+    else:
+        risks = decisions.calibrated("major", None, np.hstack(averaged["major"]))
+    return [risk if row["mt_tokens"] else 1.0 for risk, row in zip(risks.tolist(), rows, strict=True)]
+
+
 def _score_columns(decisions: Decisions, name: str, segment: Segment, each: Array, shares: Array) -> dict[str, float]:
     """`each` has the output of each member that has a share."""
     task = SENTENCE_TASKS[name]
@@ -83,13 +115,15 @@ def predictions_from(
     members: Sequence[Outputs],
     cuts: str = "mcc",
 ) -> list[Prediction]:
-    rows = list(map(unscored, segments))
-    for task, logits in average(members, {task: weights[task] for task in TAG_TASKS if task in weights}).items():
-        for row, segment, own in zip(rows, segments, logits, strict=True):
-            row |= _tag_columns(decisions, task, segment, own, cuts)
+    rows, averaged = list(map(unscored, segments)), average(members, weights)
+    for at, (row, segment) in enumerate(zip(rows, segments, strict=True)):
+        for task in (task for task in TAG_TASKS if task in averaged):
+            row |= _tag_columns(decisions, task, segment, averaged[task][at], cuts)
+        if ERRORS in averaged:
+            row |= _error_columns(decisions, segment, {task: averaged[task][at] for task in ERROR_TASKS})
     for task in (task for task in SENTENCE_TASKS if task in weights):
         heard = np.flatnonzero(weights[task]).tolist()
         outputs, shares = np.array([members[at][task] for at in heard]).T, np.array(weights[task])[heard]
         for row, segment, each in zip(rows, segments, outputs, strict=True):
             row |= _score_columns(decisions, task, segment, each, shares)
-    return [Prediction(**row, risk=risk_of(row)) for row in rows]
+    return [Prediction(**row, risk=risk) for row, risk in zip(rows, _risks(decisions, averaged, rows), strict=True)]

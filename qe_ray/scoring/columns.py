@@ -11,12 +11,12 @@ from qe_ray.formats.results import Prediction
 from qe_ray.model.store import Manifest
 from qe_ray.scoring.risk import risk_tasks
 from qe_ray.scoring.scorer import PredictOptions
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS, TAG_TASKS
 
 _COLUMNS = {name: task.columns for name, task in SENTENCE_TASKS.items()} | {
     name: (f"{task.prefix}_tags", f"{task.prefix}_probs") for name, task in TAG_TASKS.items()
 }
-_ALSO = {"spans": "words", "omissions": "gaps"}
+_ALSO = {"spans": ("words", *ERROR_TASKS), "source_spans": tuple(ERROR_TASKS), "omissions": ("gaps",)}
 # Without these a row could be neither found again nor explained.
 _ALWAYS = ("id", "error")
 
@@ -41,9 +41,11 @@ class OutputColumns:
         if not self.only:
             return self
         tasks = {task for task, columns in _COLUMNS.items() if set(columns) & set(self.only)}
-        tasks |= {_ALSO[name] for name in self.only if name in _ALSO} | set(risk_tasks(manifest.weights) * risky)
-        # A job that wants no score at all still runs one task.
-        tasks = tasks & manifest.weights.keys() or {next(iter(manifest.weights))}
+        tasks |= {task for name in self.only for task in _ALSO.get(name, ())} | set(
+            risk_tasks(manifest.weights) * risky
+        )
+        # A job that wants no score at all runs them all, since some tasks need others.
+        tasks = tasks & manifest.weights.keys() or set(manifest.weights)
         return replace(
             self, options=replace(self.options, tasks=tuple(task for task in manifest.weights if task in tasks))
         )

@@ -1,7 +1,9 @@
 """A segment as the pieces that a model reads, and their predictions put back on the user's own text."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,15 @@ import numpy as np
 from qe_ray.data.prose import Prose, with_words
 from qe_ray.data.segment import Segment
 from qe_ray.formats.cells import tag_names
-from qe_ray.formats.results import Prediction
+from qe_ray.formats.results import Prediction, Span
 from qe_ray.model.calibration import Decisions
 from qe_ray.scoring.answers import find_omissions, find_spans, unscored
 from qe_ray.scoring.pairing import Group, Lattice
 from qe_ray.scoring.risk import FLAGGED
-from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
+from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.languages import languages_of
 from qe_ray.text.sentences import sentence_ranges
+from qe_ray.text.words import offsets
 
 
 @dataclass(frozen=True)
@@ -78,19 +81,40 @@ class Pieces:
     def to_read(self) -> list[Segment]:
         return list(self._read.values())
 
-    def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Iterable[str]) -> Prediction:
+    def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Collection[str]) -> Prediction:
         """From a prediction for each of `to_read`."""
         if not self._lattice and found and self.to_read[0] is self._segment:
             return found[0]
         judged = dict(zip(self._read, found, strict=True))
         path = self._lattice.best(list(judged), lambda group: _wrongness(judged[group])) if self._lattice else judged
         pieces, columns = [_Piece(*self._words(g), judged.get(g)) for g in path], unscored(self._segment)
-        for task in tasks:
+        for task in (task for task in tasks if task not in ERROR_TASKS):
             columns |= self._tags(task, pieces) if task in TAG_TASKS else _scores(task, pieces, decisions)
         risks = [piece.prediction.risk if piece.prediction else FLAGGED for piece in pieces]
-        return Prediction(
-            **columns, risk=max((risk for risk in risks if risk is not None), default=None if risks else 0.0)
-        )
+        risk = max((risk for risk in risks if risk is not None), default=None if risks else 0.0)
+        if ERRORS in tasks:
+            columns |= {"spans": self._error_spans("mt", pieces), "source_spans": self._error_spans("src", pieces)}
+            # The chance of a major error in any of its sentences.
+            risk = 1 - math.prod(1 - (own or 0.0) for own in risks)
+        return Prediction(**columns, risk=risk)
+
+    def _error_spans(self, side: str, pieces: Sequence[_Piece]) -> list[Span]:
+        """A sentence without a partner is one major error."""
+        text, prose = getattr(self._segment, side), self._mt if side == "mt" else self._src
+        places, spans = offsets(text, getattr(self._segment, f"{side}_tokens")), []
+        for piece in pieces:
+            tokens = [prose.tokens[at] for at in getattr(piece, side)]
+            marked = [(tokens, Span(0, 0, "", FLAGGED, "major"))] if tokens else []
+            if row := piece.prediction:
+                starts = [start for start, _ in offsets(getattr(row, side), getattr(row, f"{side}_tokens"))]
+                own = (row.spans if side == "mt" else row.source_spans) or []
+                marked = [
+                    (tokens[bisect_left(starts, span.start) : bisect_left(starts, span.end)], span) for span in own
+                ]
+            for covered, span in marked:
+                start, end = places[covered[0]][0], places[covered[-1]][1]
+                spans.append(replace(span, start=start, end=end, text=text[start:end]))
+        return spans
 
     def _places(self, task: str, piece: _Piece) -> list[int]:
         if task == "source":

@@ -6,17 +6,21 @@ from statistics import fmean
 from typing import Any
 
 from qe_ray.formats.results import Prediction
+from qe_ray.model.major_risk import RISK_TASKS
+from qe_ray.tasks import ERRORS
 
 FLAGGED = 0.9
 
 
 def risk_tasks(tasks: Collection[str]) -> list[str]:
-    """Those of a model's tasks that `risk_of` reads."""
+    """Those of a model's tasks that its risk follows from."""
+    if ERRORS in tasks:
+        return [task for task in RISK_TASKS if task in tasks]
     return [task for task in ("hter" if "hter" in tasks else "words", "critical") if task in tasks]
 
 
 def risk_of(columns: Mapping[str, Any]) -> float | None:
-    """A segment is safe if it needs no edits and holds no critical error. None for a model that knows of neither."""
+    """Without error spans: a segment is safe if it needs no edits and holds no critical error."""
     edits, critical = columns.get("hter"), columns.get("critical")
     if edits is None and columns.get("mt_probs") is not None:
         edits = fmean(columns["mt_probs"] or [1.0])

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from qe_ray import plugins
 from qe_ray.backbones.pinned import PinnedModels
-from qe_ray.backbones.tensors import read_tensors
-from qe_ray.config.settings import TrialSettings
 from qe_ray.data.labelling import chunks, split_like
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
@@ -26,6 +25,7 @@ from qe_ray.hardware import Compute, check_precision, threads_for
 from qe_ray.model.calibration import CUTS
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
+from qe_ray.model.members import load_members
 from qe_ray.model.store import Manifest, checked_file
 from qe_ray.scoring.answers import predictions_from, unscored, with_empty_mt_rule
 from qe_ray.scoring.drift import Drift
@@ -75,12 +75,6 @@ def _model_input(segment: Segment) -> Hashable:
     return segment.pair, segment.src, segment.mt, segment.raw, tuple(map(tuple, words)), evidence
 
 
-def load_member(settings: TrialSettings, file: Location, models: PinnedModels) -> Estimator:
-    estimator = Estimator(settings, models)
-    estimator.load_weights(read_tensors(file), str(file))
-    return estimator.freeze()
-
-
 class Scorer:
     """Safe across threads. It loads weights, and takes a GPU, only when it first predicts; a pickle holds none."""
 
@@ -94,9 +88,14 @@ class Scorer:
         _ = self._files, self._limits
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("folder", "manifest", "precision", "_translating")}
+        state = {name: vars(self)[name] for name in ("folder", "manifest", "precision", "_translating")}
+        return state | {"_plugins": [plugin.spec for plugin in plugins.loaded()] if self.manifest.plugins else []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        for spec in state.pop("_plugins"):
+            # A Ray worker has its own copy already, perhaps at another path.
+            if not plugins.has(state["manifest"].plugins):
+                plugins.load(spec)
         vars(self).update(state, _loading=threading.RLock())
 
     @property
@@ -119,7 +118,7 @@ class Scorer:
         manifest = self.manifest
         models = PinnedModels(manifest.models, manifest.pair, Compute.here(self.precision))
         files = [self._files[member.file] for member in manifest.members]
-        members = [load_member(*both, models) for both in zip(manifest.settings, files, strict=True)]
+        members = load_members(manifest.settings, files, models)
         rates = manifest.edit_rates_file
         return members, EditRates(self._files[rates].read_json()) if rates else None
 

@@ -20,7 +20,7 @@ from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.hardware import Compute
 from qe_ray.metrics.thresholds import dev_scores
 from qe_ray.training.folder.records import Run, TrialRecord
-from qe_ray.training.trial import Trial, with_tasks
+from qe_ray.training.trial import Position, Trial, with_tasks
 
 # A checkpoint that takes longer than this is written only once training has taken `_SPACING` times as long.
 QUICK_SECONDS, _SPACING = 2.0, 10
@@ -42,7 +42,7 @@ class TrainingData:
 
 
 def is_rung(epochs: int, search: Search) -> bool:
-    """Whether ASHA judges a trial after this many epochs."""
+    """Whether ASHA judges a trial after this many evaluations."""
     rung = float(search.grace_epochs)
     while math.ceil(rung) < epochs:
         rung *= search.reduction_factor
@@ -118,22 +118,26 @@ class RecordedTrial:
         run.save(record)
 
     def step(self) -> None:
-        """Trains and scores the next epoch, and records it."""
+        """Trains up to the next evaluation, and records that."""
         started, record, data = time.time(), self.record, self._data
-        epoch = len(record.epochs)
+        last = record.epochs[-1] if record.epochs else {}
+        # Up to format 2, each evaluation was a whole epoch.
+        start = Position(last.get("epoch", len(record.epochs)), last.get("step", 0))
         try:
-            loss, outputs = self.trial.train_epoch(epoch, data.dev, partial(self._activity.tell, f"epoch {epoch + 1}"))
+            tell = partial(self._activity.tell, f"epoch {start.epoch + 1}")
+            reached, loss, outputs = self.trial.advance(start, data.dev, tell)
         finally:
             self._activity.clear()
         scores = dev_scores(outputs, data.gold, self._run.space.run.search.metric, data.pairs, self._run.manifest.tasks)
         ended = time.time()
+        scores |= reached._asdict()
         record.epochs.append(scores | {"loss": loss, "seconds": ended - started, "began": self._began, "ended": ended})
         self._began = ended
         self._unsaved_seconds += record.epochs[-1]["seconds"]
         if record.best is record.epochs[-1]:
             weights = self.trial.estimator.weights().items()
             self._unsaved_best = {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights}
-        if len(record.epochs) == self.trial.settings.train.epochs:
+        if reached.epoch == self.trial.settings.train.epochs:
             record.state = "finished"
         self._save()
 

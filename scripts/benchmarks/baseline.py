@@ -19,7 +19,9 @@ from qe_ray.metrics.thresholds import dev_scores
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import Outputs
 from qe_ray.model.loss import LabelStatistics, MultiTaskLoss
-from qe_ray.training.trial import seeded_batches
+from qe_ray.training.batching import epoch_plan
+
+TASKS = ("words", "gaps", "source", "hter")
 
 TASKS = ("words", "gaps", "source", "hter")
 BATCH_SIZE = 32
@@ -87,12 +89,12 @@ class Baseline:
     def train(self, member: Estimator, train: Corpus, dev: Sequence[Segment]) -> list[dict]:
         """Each epoch's loss and dev scores."""
         settings, encoded, epochs = member.settings, _encoded(member, list(train)), []
-        criterion = MultiTaskLoss(settings.loss, {task: LabelStatistics.of(train.flat(task)) for task in TASKS})
+        criterion = MultiTaskLoss(settings, {task: LabelStatistics.of(train.flat(task)) for task in TASKS})
         optimizer = torch.optim.Adam(member.parameters(), settings.train.learning_rate)
         for epoch in range(settings.train.epochs):
             losses = []
             with self._adapted(member):
-                for batch in seeded_batches(train, settings.train, epoch):
+                for batch in epoch_plan(train, settings, epoch)[1]:
                     rows = self._forward(member, [encoded[at] for at in batch])
                     targets = {
                         task: torch.from_numpy(own.values) for task, own in train.arrays.take(batch, TASKS).items()

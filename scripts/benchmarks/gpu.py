@@ -24,8 +24,8 @@ from qe_ray.doctor.synthetic import Size, write_data, write_predictor
 from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
 from qe_ray.model.inference import estimate
+from qe_ray.model.members import load_member
 from qe_ray.model.memory import trial_bytes
-from qe_ray.scoring.scorer import load_member
 from qe_ray.training.folder.records import Run, TrialRecord
 from qe_ray.training.recorded import RecordedTrial, TrainingData
 from scripts.benchmarks.common import begin, markdown, timed

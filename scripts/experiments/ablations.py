@@ -25,7 +25,7 @@ from qe_ray.metrics.scores import Tally
 from qe_ray.metrics.thresholds import decide, dev_scores
 from qe_ray.model.combination import average, equal_weights
 from qe_ray.model.inference import Outputs, estimate
-from qe_ray.scoring.scorer import load_member
+from qe_ray.model.members import load_member
 from qe_ray.training.folder.records import Run, TrialRecord
 from qe_ray.training.recorded import TrainingData, train_here
 from qe_ray.training.selection.held_out import CrossValidation, folds_of

@@ -16,7 +16,7 @@ import qe_ray
 from qe_ray.data.segment import gold_labels, parse_segment
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
-from qe_ray.features.evidence.text import text_evidence
+from qe_ray.features.evidence.kinds import evidence_of
 from qe_ray.formats.predictions import read_predictions, schema_for
 from qe_ray.formats.results import labels_of
 from qe_ray.metrics.layouts import fold_gaps
@@ -238,11 +238,11 @@ class TestCharacterForms:
             assert plain.mt_probs == pytest.approx(wide.mt_probs)
 
     def test_hints_from_a_translator_that_folds_them_favour_neither(self):
-        settings = settings_of(evidence__edit_hints=True, evidence__character_forms=True).evidence
+        settings = settings_of(evidence__edit_hints=True, evidence__character_forms=True)
         segments = (
             parse_segment({"src": "a", "mt": f"是 {mark} 的", "ppe": "是 , 的"}, 1, None, False) for mark in ",，"
         )
-        plain, wide = (text_evidence(segment, settings, "pseudo") for segment in segments)
+        plain, wide = (evidence_of(settings).compute(segment, "pseudo") for segment in segments)
         assert np.array_equal(plain["mt_edit_hints"], wide["mt_edit_hints"])
         assert (plain["mt_character_forms"].sum(), wide["mt_character_forms"][1]) == (0, 1)
 

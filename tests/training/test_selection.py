@@ -18,7 +18,7 @@ from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
 from qe_ray.model.cost import costs_of, together
 from qe_ray.model.inference import estimate
-from qe_ray.scoring.scorer import load_member
+from qe_ray.model.members import load_member
 from qe_ray.training.folder.records import Run
 from qe_ray.training.selection.candidates import Candidate
 from qe_ray.training.selection.held_out import FOLDS, CrossValidation, folds_of

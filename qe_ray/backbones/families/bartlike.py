@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles
 from qe_ray.backbones.families.fairseq import FIRST_POSITION, NAMES
 from qe_ray.backbones.families.weights import Shape, Weights, joined_table, target_offset
@@ -87,7 +88,6 @@ _TEXT: dict[str, Callable[[Path, Any, tuple[str, str], int], _Text]] = {
     "m2m_100": _multilingual_text,
     "mbart": _multilingual_text,
 }
-MODEL_TYPES = tuple(_TEXT)
 _OUTPUTS = ("lm_head.weight", "decoder.output_projection.weight")
 
 
@@ -139,3 +139,8 @@ def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
         max_length=config.max_position_embeddings,
         decoder_start=[start + offset, *text.target_language],
     )
+
+
+@plugins.family(*_TEXT)
+class BartLike:
+    network, tokeniser = staticmethod(network), staticmethod(tokeniser)

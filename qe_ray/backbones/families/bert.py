@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles
 from qe_ray.backbones.families.weights import Names, Shape, Weights
 from qe_ray.backbones.nn.stack import Embedding
@@ -9,7 +10,6 @@ from qe_ray.backbones.nn.transformer import Transformer
 from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.backbones.tokenise.vocabulary import hub_vocabulary, load_tokenizer
 
-MODEL_TYPES = ("bert", "roberta", "xlm-roberta")
 NAMES = Names(
     projections=("self.query", "self.key", "self.value", "output.dense"),
     self_attention="layer.{n}.attention.{p}",
@@ -65,3 +65,8 @@ def pair_tokeniser(tokenizer: Any, max_length: int, token_types: int, lead: str 
 def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
     length = files.config.max_position_embeddings - _first_position(files.config)
     return pair_tokeniser(load_tokenizer(files.path), length, files.config.type_vocab_size)
+
+
+@plugins.family("bert", "roberta", "xlm-roberta")
+class Bert:
+    network, tokeniser = staticmethod(network), staticmethod(tokeniser)

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles
 from qe_ray.backbones.families.weights import Names, Shape, Weights, joined_table, target_offset
 from qe_ray.backbones.nn.layers import Dense
@@ -131,3 +132,8 @@ def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
         max_length=_max_length(settings),
         decoder_start=[END + offset],
     )
+
+
+@plugins.family("fairseq")
+class Fairseq:
+    network, tokeniser = staticmethod(network), staticmethod(tokeniser)

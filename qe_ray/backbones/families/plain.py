@@ -1,11 +1,15 @@
 """Any other masked-language-model encoder, such as DeBERTa, RemBERT or ModernBERT, run whole by transformers."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from qe_ray.backbones.base import ModelFiles, Trunk
 from qe_ray.backbones.batch import SubwordBatch
 from qe_ray.backbones.families.bert import pair_tokeniser
+from qe_ray.backbones.nn.matrices import Matrix, with_replaced
 from qe_ray.backbones.plan import Architecture
 from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.backbones.tokenise.vocabulary import load_tokenizer
@@ -30,21 +34,53 @@ class PlainNetwork:
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self._model.parameters())
 
-    @torch.no_grad()
-    def trunk(self, batch: SubwordBatch) -> Trunk:
+    def _states(self, batch: SubwordBatch) -> Tensor:
         packing = batch.top.packing
         inputs = {"input_ids": packing.pad(batch.top.ids), "attention_mask": packing.mask.long()}
         if batch.top.token_types is not None:
             inputs["token_type_ids"] = packing.pad(batch.top.token_types)
         # The first of these is the embedding.
         states = self._model(**inputs, output_hidden_states=True).hidden_states[(batch.plan.last + 1) // 2]
-        return Trunk({"stream": batch.top_words.words_of(packing.pack(states).float())})
+        return batch.top_words.words_of(packing.pack(states).float())
+
+    @torch.no_grad()
+    def trunk(self, batch: SubwordBatch) -> Trunk:
+        return Trunk({"stream": self._states(batch)} if batch.plan.has_trunk else {})
 
     def words(
         self, batch: SubwordBatch, trunk: Trunk, encoder_adapters: nn.ModuleDict, adapters: nn.ModuleDict
     ) -> tuple[Tensor, Tensor]:
-        site, states = str(batch.plan.last), trunk.parts["stream"]
+        site, states = str(batch.plan.last), trunk.parts["stream"] if batch.plan.has_trunk else self._states(batch)
         return batch.split_sides(adapters[site](states) if site in adapters else states)
+
+    def matrices(self, blocks: range) -> dict[str, Matrix]:
+        model: Any = self._model
+        lists = (
+            path
+            for path, own in model.named_modules()
+            if isinstance(own, nn.ModuleList) and len(own) == model.config.num_hidden_layers
+        )
+        if (layers := next(lists, None)) is None:
+            raise InputError(f"{model.name_or_path}: its layers share their weights, so it takes no adapters.rank")
+        return {
+            path: Matrix(layer, [layer])
+            for n in range(blocks.start // 2, blocks.stop // 2)
+            for path, layer in model.get_submodule(f"{layers}.{n}").named_modules(prefix=f"{layers}.{n}")
+            if isinstance(layer, nn.Linear)
+        }
+
+    def with_layers(self, layers: Mapping[str, nn.Module]) -> "PlainNetwork":
+        return PlainNetwork(with_replaced(self._model, layers))
+
+    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "PlainNetwork":
+        layers = {}
+        for path, matrix in self.matrices(blocks).items():
+            layers[path] = linear = nn.Linear(*matrix.shape[::-1], device="meta")
+            linear.weight, linear.bias = (
+                nn.Parameter(own.to(matrix.parts[0].weight.dtype), requires_grad=False)
+                for own in matrix.plus(changes[path])
+            )
+        return self.with_layers(layers)
 
 
 class PlainPredictor:

@@ -1,5 +1,6 @@
 """T5 and mT5."""
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles
 from qe_ray.backbones.families.weights import Names, Shape, Weights
 from qe_ray.backbones.nn.layers import Dense, frozen
@@ -9,7 +10,6 @@ from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.backbones.tokenise.vocabulary import hub_vocabulary, load_tokenizer
 from qe_ray.text.languages import english_name
 
-MODEL_TYPES = ("t5", "mt5")
 TRAINED_LENGTH = 512
 
 
@@ -69,3 +69,8 @@ def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
         max_length=getattr(config, "n_positions", TRAINED_LENGTH),
         decoder_start=[getattr(config, "decoder_start_token_id", None) or tokenizer.pad_token_id],
     )
+
+
+@plugins.family("t5", "mt5")
+class T5:
+    network, tokeniser = staticmethod(network), staticmethod(tokeniser)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from qe_ray import plugins
 from qe_ray.backbones.base import ModelFiles
 from qe_ray.backbones.families.weights import Names, Shape, Weights
 from qe_ray.backbones.nn.layers import Dense, frozen
@@ -91,3 +92,8 @@ def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
         max_length=MAX_LENGTH,
         decoder_start=[source_rows + target_rows],
     )
+
+
+@plugins.family("thumt")
+class Thumt:
+    network, tokeniser = staticmethod(network), staticmethod(tokeniser)

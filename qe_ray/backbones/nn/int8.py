@@ -103,14 +103,22 @@ class Probe:
     """Takes a fixed text up an encoder, as far as it is read, so that no user's text decides how layers round."""
 
     def __init__(self, stack: Stack, text: Subwords) -> None:
-        self._stack, self._context, self._states = stack, stack.context(text.packing), stack.embed(text)
-        self._next, self._in_use = 0, threading.Lock()
+        self._stack, self._text, self._context = stack, text, stack.context(text.packing)
+        # The input of each block that has been reached.
+        self._states, self._in_use = [stack.embed(text)], threading.Lock()
 
     @torch.no_grad()
     def reach(self, site: int) -> None:
         with self._in_use:
-            for block in self._stack.blocks[self._next : site + 1]:
+            for block in self._stack.blocks[len(self._states) - 1 : site + 1]:
                 for module in block.modules():
                     if isinstance(module, Int8Dense):
                         module.listening = True
-                self._states, self._next = block(self._states, self._context), self._next + 1
+                self._states.append(block(self._states[-1], self._context))
+
+    def branch(self, stack: Stack, site: int) -> "Probe":
+        """For a stack that shares the blocks below `site` with this one's."""
+        self.reach(site - 1)
+        other = Probe(stack, self._text)
+        other._states = self._states[: site + 1]
+        return other

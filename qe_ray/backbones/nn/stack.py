@@ -112,7 +112,8 @@ class Stack(nn.Module):
         return Memory(states, packing, packing.key_bias(self._attention_dtype(states.device)), projected)
 
     def embed(self, subwords: Subwords) -> Tensor:
-        return self.embedding(subwords.ids, subwords.packing.positions, subwords.token_types)
+        positions = subwords.packing.positions if subwords.positions is None else subwords.positions
+        return self.embedding(subwords.ids, positions, subwords.token_types)
 
     def run(self, x: Tensor, context: AttentionContext, blocks: range, adapters: nn.ModuleDict | None = None) -> Tensor:
         for site in blocks:

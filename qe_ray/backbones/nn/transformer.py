@@ -13,7 +13,8 @@ from qe_ray.backbones.base import ModelFiles, Trunk
 from qe_ray.backbones.batch import SubwordBatch, Subwords
 from qe_ray.backbones.nn import int8
 from qe_ray.backbones.nn.forced import log_probs, word_attention
-from qe_ray.backbones.nn.layers import AttentionContext, Dense, Memory
+from qe_ray.backbones.nn.layers import Attention, AttentionContext, Dense, FeedForward, Memory, SelfAttention
+from qe_ray.backbones.nn.matrices import Matrix, SideBySide, with_replaced
 from qe_ray.backbones.nn.packing import WordPicker
 from qe_ray.backbones.nn.stack import Stack
 from qe_ray.backbones.plan import Architecture
@@ -74,10 +75,21 @@ class Transformer(nn.Module):
         self._prepare(batch)
         return self.top.embed(batch.top), self.encoder.encode(batch.lower, adapters) if batch.lower else None
 
+    def _run_apart(
+        self, x: Tensor, batch: SubwordBatch, sites: range, adapters: nn.ModuleDict | None
+    ) -> tuple[Tensor, range]:
+        """Through those of `sites` that read each text on its own. Also gives the rest."""
+        if batch.distinct is None or not (own := range(sites.start, min(sites.stop, batch.plan.apart))):
+            return x, sites
+        x = self.top.run(
+            x.index_select(0, batch.distinct.from_rows), self.top.context(batch.distinct.packing), own, adapters
+        )
+        return x.index_select(0, batch.distinct.to_rows), range(own.stop, sites.stop)
+
     def _climb(
         self, x: Tensor, batch: SubwordBatch, memory: Memory | None, sites: range, adapters: nn.ModuleDict
     ) -> Tensor:
-        last, context = batch.plan.last, None
+        last, context, (x, sites) = batch.plan.last, None, self._run_apart(x, batch, sites, adapters)
         if sites and sites.start < last:
             context = self.top.context(batch.top.packing, memory, causal=batch.plan.forced)
         for site in sites:
@@ -97,7 +109,8 @@ class Transformer(nn.Module):
         context = self.top.context(batch.top.packing, memory, causal=plan.forced)
         context.attention = [] if plan.forced else None
         widest = min(plan.trunk_end or 0, plan.last - 1)
-        x = self.top.run(x, context, range(widest + 1))
+        x, joined = self._run_apart(x, batch, range(widest + 1), None)
+        x = self.top.run(x, context, joined)
         if context.attention is not None:
             final = self.top.finish(x, context, widest + 1)
             parts["log_probs"] = log_probs(batch, final, self.logits, self.target_offset)
@@ -130,9 +143,34 @@ class Transformer(nn.Module):
             return batch.split_sides(x)
         return batch.sides.words_of(memory.states) if memory and trunk_end is None else trunk.parts["src"], x
 
+    def matrices(self, blocks: range) -> dict[str, Matrix]:
+        found, top = {}, "encoder" if self.decoder is None else "decoder"
+        for site in blocks:
+            for path, branch in self.top.blocks[site].named_modules(prefix=f"{top}.blocks.{site}"):
+                layers = dict(branch.named_children()) if isinstance(branch, Attention | FeedForward) else {}
+                if isinstance(branch, SelfAttention):
+                    parts = [layers.pop(name) for name in ("query", "key", "value")]
+                    found[f"{path}.together"] = Matrix(layers.pop("together", SideBySide(parts)), parts)
+                found |= {f"{path}.{name}": Matrix(layer, [layer]) for name, layer in layers.items()}
+        return found
+
+    def with_layers(self, layers: Mapping[str, nn.Module]) -> "Transformer":
+        return with_replaced(self, layers)
+
+    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "Transformer":
+        layers: dict[str, nn.Module] = {}
+        for path, matrix in self.matrices(blocks).items():
+            layers[path] = dense = Dense(*matrix.plus(changes[path]))
+            dense.freeze_as(matrix.parts[0].dtype)
+            if isinstance(matrix.layer, int8.Int8Dense):
+                layers[path] = int8.Int8Dense(dense)
+        changed = with_replaced(self, layers)
+        changed.probe = self.probe and self.probe.branch(changed.encoder, blocks.start)
+        return changed
+
 
 class Family(Protocol):
-    """What the module of a family provides."""
+    """Checkpoints that keep their tensors under the same names. See `plugins.family`."""
 
     def network(self, files: ModelFiles) -> Transformer: ...
 
@@ -141,7 +179,7 @@ class Family(Protocol):
 
 class TransformerPredictor:
     def __init__(self, name: str, family: Family, files: ModelFiles) -> None:
-        self._family, self._files = family, files
+        self.family, self._files = family, files
         self._tokenisers: dict[tuple[str, str], Tokeniser] = {}
         # Built of tensors without content, it costs nothing and yet shows whether the checkpoint is one that we run.
         empty = family.network(replace(files, tensors={key: t.to("meta") for key, t in files.tensors.items()}))
@@ -155,7 +193,7 @@ class TransformerPredictor:
 
     def tokeniser(self, languages: tuple[str, str]) -> Tokeniser:
         if languages not in self._tokenisers:
-            self._tokenisers[languages] = self._family.tokeniser(self._files, languages)
+            self._tokenisers[languages] = self.family.tokeniser(self._files, languages)
         return self._tokenisers[languages]
 
     def _probe_text(self) -> Subwords:
@@ -165,7 +203,7 @@ class TransformerPredictor:
 
     def network(self, compute: Compute, tuned: Mapping[str, Tensor] | None = None) -> Transformer:
         """`tuned` holds weights that replace the pretrained ones."""
-        network = self._family.network(self._files)
+        network = self.family.network(self._files)
         replaced = {key: weight.float() for key, weight in (tuned or {}).items()}
         if network.load_state_dict(replaced, strict=False, assign=True).unexpected_keys:
             raise InputError(f"{self.architecture.name}: the adapted translator's weights do not fit it")
@@ -179,7 +217,7 @@ class TransformerPredictor:
 
     def trainable_copy(self, compute: Compute) -> Transformer:
         """Weights in fp32, where small updates are not lost; products in the trial's precision."""
-        frozen = self._family.network(self._files)
+        frozen = self.family.network(self._files)
         network = copy.deepcopy(Transformer(frozen.encoder, frozen.decoder))
         for module in network.modules():
             if isinstance(module, Dense):
@@ -188,7 +226,7 @@ class TransformerPredictor:
 
     def trainable_translator(self, compute: Compute) -> Transformer:
         """With its output layer, which stays frozen, as do the embeddings."""
-        frozen, layers = self._family.network(self._files), self.trainable_copy(compute)
+        frozen, layers = self.family.network(self._files), self.trainable_copy(compute)
         assert frozen.output is not None and layers.decoder is not None
         for stack in (layers.encoder, layers.decoder):
             stack.embedding.requires_grad_(False)

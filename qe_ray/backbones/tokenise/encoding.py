@@ -12,7 +12,7 @@ from qe_ray.text.running import running_text
 from qe_ray.text.words import capitalised, unescaped
 
 Spans = list[tuple[int, int]]
-ENCODED_ARRAYS = ("encoder", "decoder", "src_spans", "mt_spans")
+ENCODED_ARRAYS = ("encoder", "decoder", "src_spans", "mt_spans", "texts")
 
 
 @dataclass(slots=True)
@@ -24,6 +24,8 @@ class Encoded:
     src_spans: Spans
     mt_spans: Spans
     post_edit_truncated: bool = False
+    # The length of each text in `encoder`, if they are read apart.
+    texts: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
         return max(len(self.encoder), len(self.decoder))
@@ -77,28 +79,44 @@ class Tokeniser:
         return ids + self.source_end
 
     def encode(
-        self, layout: str, src: Sequence[str], mt: Sequence[str], post_edit: Sequence[str] = (), running: bool = False
+        self,
+        layout: str,
+        src: Sequence[str],
+        mt: Sequence[str],
+        post_edit: Sequence[str] = (),
+        running: bool = False,
+        apart: bool = False,
     ) -> Encoded:
         """
-        | layout           | encoder           | decoder    | encoder-only            |
-        | baseline, forced | source            | MT         | source; MT              |
-        | peaqe            | source; post-edit | source; MT | source; MT; post-edit   |
+        | layout           | encoder           | decoder    | encoder-only                          |
+        | baseline, forced | source            | MT         | source; MT                            |
+        | peaqe            | source; post-edit | source; MT | source; MT; post-edit                 |
+        | optional_pe      |                   |            | source; MT; post-edit if there is one |
+
+        Texts that are read `apart` each start and end as a text on its own does.
         """
         encoder, decoder = list(self.encoder_start), list(self.decoder_start)
-        append = _append_text if running else _append_words
+        append, restart = _append_text if running else _append_words, self.encoder_start if apart else []
         src_spans = append(encoder, src, self.source)
-        encoder += self.source_end
+        encoder += self.source_end[:1] if apart else self.source_end
+        ends = [0, len(encoder)]
         if decoder and layout == "peaqe":
             src_spans = append(decoder, src, self.source)
             decoder += self.source_end
         top = decoder or encoder
+        top += restart
         mt_spans = [*append(top, mt, self.target), (len(top), len(top) + 1)]
         top.append(self.target_end)
-        encoded = Encoded(encoder, decoder, src_spans, mt_spans)
-        if layout == "peaqe":
+        encoded, room = (
+            Encoded(encoder, decoder, src_spans, mt_spans),
+            self.max_length - len(encoder) - len(restart) - 1,
+        )
+        ends.append(len(encoder))
+        if layout == "peaqe" or (layout == "optional_pe" and post_edit and room > 0):
             extra: list[int] = []
             append(extra, post_edit, self.target)
-            room = max(0, self.max_length - len(encoder) - 1)
-            encoded.post_edit_truncated = len(extra) > room
-            encoder += [*extra[:room], self.target_end]
+            encoded.post_edit_truncated = len(extra) > max(0, room)
+            encoder += [*restart, *extra[: max(0, room)], self.target_end]
+            ends.append(len(encoder))
+        encoded.texts = np.diff(ends).tolist() if apart else []
         return encoded

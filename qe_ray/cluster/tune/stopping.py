@@ -14,9 +14,12 @@ _NO_LIMIT = 10**6
 
 
 def cost_class(trial: TrialSettings) -> str:
-    """Equal for trials whose epochs cost about the same, and take them as far through their schedule."""
+    """Equal for trials whose evaluations cost about the same, and take them as far through their schedule."""
     reading = trial.predictor, trial.input, trial.layer, trial.companion
-    return repr((*reading, trial.adapters.sites, trial.fine_tune, trial.train.epochs))
+    adapters, train = trial.adapters, trial.train
+    depth = adapters.sites, adapters.layers if adapters.rank else 0, trial.apart_layers, trial.fine_tune
+    pace = train.epochs, train.eval_steps and (train.eval_steps, train.batch_tokens or train.batch_size)
+    return repr((*reading, *depth, *pace))
 
 
 class AshaByCost(FIFOScheduler):

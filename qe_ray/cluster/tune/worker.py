@@ -8,7 +8,7 @@ from ray import tune
 
 from qe_ray.cluster.runtime.preflight import Needs
 from qe_ray.cluster.tune.stopping import cost_class
-from qe_ray.config.settings import SettingError
+from qe_ray.config.values import SettingError
 from qe_ray.errors import DiskError, InputError, RunError
 from qe_ray.features.cache import disk
 from qe_ray.storage import Location

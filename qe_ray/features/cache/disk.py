@@ -29,7 +29,7 @@ from qe_ray.storage import Location, cache_folder
 SHARD_SENTENCES = 256
 DEFAULT_CAP_GB = 20.0
 # Raise this when the same recipe and sentence would give other arrays.
-_VERSION = 3
+_VERSION = 4
 _KEY_BYTES = 16
 _KEY = f"S{_KEY_BYTES}"
 # Making room for many shards at once spares listing the cache for each.

@@ -1,37 +1,35 @@
-"""What the heads are told about each word besides the predictor's states."""
+"""Our own kinds of evidence."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 
-from qe_ray.config.settings import Evidence
+from qe_ray import plugins
 from qe_ray.data.segment import Segment
 from qe_ray.features.evidence.edit_rates import RATE_COLUMNS
 from qe_ray.features.evidence.lexicon import LEXICON_COLUMNS
-from qe_ray.features.post_edits import longest_pseudo_pe, post_edits
+from qe_ray.features.post_edits import longest_pseudo_pe
 from qe_ray.metrics.edits import align, distance, lowered, rate
 from qe_ray.metrics.layouts import Array
 from qe_ray.text.words import capitalised, folded_form
 
-SIDES = ("src", "mt")
+# Stored heads take their columns in this order.
+ORDER = (
+    "edit_hints",
+    "adapted_hints",
+    "edit_rates",
+    "lexicon",
+    "surface",
+    "character_forms",
+    "optional_hints",
+    "columns",
+)
 _END = "</s>"
-# By side and setting, the columns of evidence, in the order in which the heads take them.
-_WIDTHS = {
-    side: hints
-    | {"edit_rates": RATE_COLUMNS[side], "lexicon": LEXICON_COLUMNS[side], "surface": 11, "character_forms": 1}
-    for side, hints in zip(SIDES, ({}, {"edit_hints": 5, "adapted_hints": 5}), strict=True)
-}
 Columns = list[list[float]]
-
-
-def array_names(settings: Evidence, side: str) -> list[str]:
-    return [f"{side}_{kind}" for kind in _WIDTHS[side] if getattr(settings, kind)]
-
-
-def widths(settings: Evidence) -> dict[str, int]:
-    return {side: sum(width for kind, width in _WIDTHS[side].items() if getattr(settings, kind)) for side in SIDES}
+Widths = dict[str, int]
 
 
 @lru_cache(2**15)
@@ -81,26 +79,88 @@ def _surface(words: Sequence[str], other_side: Sequence[str]) -> Columns:
     ]
 
 
-def text_evidence(segment: Segment, settings: Evidence, post_edit: str) -> dict[str, Array]:
-    """What follows from the sentence alone, each as [source words, width] or [MT words + 1, width]."""
-    src, mt = segment.src_tokens, segment.mt_tokens
-    found: dict[str, Columns] = {}
+def _mean_hints(mt: Sequence[str], post_edits: Sequence[Sequence[str]], folded: bool) -> Array:
+    """A mean, so that an ensemble takes any number of pseudo-PEs."""
     # A translator that folds its characters writes `,` for `，`, and would seem to side with the MT that does too.
-    spelt = folded_form if settings.character_forms else str
+    spelt = folded_form if folded else str
+    return np.mean([edit_hints(list(map(spelt, mt)), list(map(spelt, words))) for words in post_edits], axis=0).T
 
-    def mean_hints(used: Sequence[Sequence[str]]) -> Columns:
-        """A mean, so that an ensemble takes any number of pseudo-PEs."""
-        return np.mean([edit_hints(list(map(spelt, mt)), list(map(spelt, words))) for words in used], axis=0).tolist()
 
-    if settings.edit_hints:
-        most = None if settings.pseudo_pes == "all" else int(settings.pseudo_pes)
-        found["mt_edit_hints"] = mean_hints(post_edits(segment, post_edit)[:most])
-    if settings.adapted_hints:
-        found["mt_adapted_hints"] = mean_hints([words[: longest_pseudo_pe(segment)] for words in segment.adapted_pes])
-    if settings.surface:
-        shown_src, shown_mt = capitalised(src), [*capitalised(mt), _END]
-        found |= {"src_surface": _surface(shown_src, shown_mt), "mt_surface": _surface(shown_mt, shown_src)}
-    if settings.character_forms:
-        for side, words in zip(SIDES, (src, [*mt, _END]), strict=True):
-            found[f"{side}_character_forms"] = [[float(folded_form(word) != word) for word in words]]
-    return {name: np.array(columns, np.float32).T for name, columns in found.items()}
+@plugins.evidence("edit_hints")
+class EditHints:
+    widths: ClassVar[Widths] = {"mt": 5}
+    character_forms: bool = False
+    pseudo_pes: Any = "all"
+
+    def __call__(self, segment: Segment) -> dict[str, Array]:
+        used = segment.pseudo_pes[: None if self.pseudo_pes == "all" else self.pseudo_pes]
+        return {"mt": _mean_hints(segment.mt_tokens, used, self.character_forms)}
+
+
+@plugins.evidence("adapted_hints")
+class AdaptedHints:
+    widths: ClassVar[Widths] = {"mt": 5}
+    character_forms: bool = False
+
+    def __call__(self, segment: Segment) -> dict[str, Array]:
+        used = [words[: longest_pseudo_pe(segment)] for words in segment.adapted_pes]
+        return {"mt": _mean_hints(segment.mt_tokens, used, self.character_forms)}
+
+
+@plugins.evidence("optional_hints")
+class OptionalHints:
+    """Edit hints and a column of ones for a row that has a pseudo-PE, and zeros for one that has none."""
+
+    widths: ClassVar[Widths] = {"mt": 6}
+
+    def __call__(self, segment: Segment) -> dict[str, Array]:
+        if not (used := list(filter(None, segment.pseudo_pes))):
+            return {"mt": np.zeros((len(segment.mt_tokens), 6))}
+        return {"mt": np.pad(_mean_hints(segment.mt_tokens, used, folded=True), ((0, 0), (0, 1)), constant_values=1)}
+
+
+@plugins.evidence("edit_rates")
+class CountedEditRates:
+    widths: ClassVar[Widths] = RATE_COLUMNS
+
+
+@plugins.evidence("lexicon")
+class CountedLexicon:
+    widths: ClassVar[Widths] = LEXICON_COLUMNS
+
+
+@plugins.evidence("surface")
+class Surface:
+    widths: ClassVar[Widths] = {"src": 11, "mt": 11}
+
+    def __call__(self, segment: Segment) -> dict[str, Array]:
+        src, mt = capitalised(segment.src_tokens), [*capitalised(segment.mt_tokens), _END]
+        return {"src": np.transpose(_surface(src, mt)), "mt": np.transpose(_surface(mt, src))}
+
+
+@plugins.evidence("character_forms")
+class CharacterForms:
+    widths: ClassVar[Widths] = {"src": 1, "mt": 1}
+
+    def __call__(self, segment: Segment) -> dict[str, list[bool]]:
+        sides = {"src": segment.src_tokens, "mt": segment.mt_tokens}
+        return {side: [folded_form(word) != word for word in words] for side, words in sides.items()}
+
+
+@plugins.evidence("columns")
+class UserColumns:
+    """The end token has a column's mean. NaN stands for a row that was made from another, and so has no numbers."""
+
+    columns: tuple[str, ...] = ()
+
+    @property
+    def widths(self) -> Widths:
+        return {"mt": len(self.columns)}
+
+    def __call__(self, segment: Segment) -> dict[str, Array]:
+        words = len(segment.mt_tokens)
+        found = np.full((words + 1, len(self.columns)), np.nan)
+        for at, name in enumerate(self.columns):
+            if (numbers := segment.evidence.get(name)) and len(numbers) in (1, words):
+                found[:-1, at], found[-1, at] = numbers, np.mean(numbers)
+        return {"mt": found}

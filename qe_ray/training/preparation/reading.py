@@ -15,8 +15,8 @@ from qe_ray.data.segment import Segment
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.features.limits import Limits, warn_of_truncation
-from qe_ray.formats.columns import OPTIONAL_LABELS
-from qe_ray.tasks import HTER
+from qe_ray.formats.columns import OPTIONAL_LABELS, SPAN_FIELDS
+from qe_ray.tasks import ERRORS, HTER
 
 TRAINED_ON = ("train", "dev")
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class SplitReader:
 
     def _checked(self, split: Split, trained_on: bool) -> Iterator[Segment]:
         listed, others, truncated = self.settings.listed_pairs, Counter[str](), 0
-        unread = [name for name in OPTIONAL_LABELS if name not in self.tasks]
+        unread = [name for name in OPTIONAL_LABELS if (ERRORS if name in SPAN_FIELDS else name) not in self.tasks]
         for segment, _ in split.rows(without=unread):
             if not segment.pair:
                 where = split.where(segment.line)

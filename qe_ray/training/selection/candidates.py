@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from qe_ray.backbones.tensors import read_tensors
-from qe_ray.config.settings import TrialSettings, dotted, with_companions
+from qe_ray.config.settings import TrialSettings, build, dotted, with_companions
 from qe_ray.data.segment import Segment, gold_labels, pairs_of
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.evidence.edit_rates import EditRates
@@ -22,8 +22,8 @@ from qe_ray.model.calibration import Decisions
 from qe_ray.model.cost import Cost, costs_of
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import Outputs, estimate
+from qe_ray.model.members import load_member
 from qe_ray.scoring.answers import predictions_from, with_empty_mt_rule
-from qe_ray.scoring.scorer import load_member
 from qe_ray.storage import Location
 from qe_ray.tasks import TASKS
 from qe_ray.training.folder.records import Run, TrialRecord
@@ -47,6 +47,11 @@ class Candidate:
     @classmethod
     def of(cls, run: Run, record: TrialRecord) -> "Candidate":
         return cls(record.id, with_tasks(run.settings(record), run.manifest.tasks), run.weights_file(record.id))
+
+
+def _for_prediction(settings: TrialSettings) -> TrialSettings:
+    """A plugin's loss plays no part in it, and so need not be installed."""
+    return build(TrialSettings, dotted(settings) | {"loss.function": "standard"})
 
 
 class DevSet:
@@ -105,7 +110,7 @@ class DevSet:
         pairs: Sequence[str],
     ) -> tuple[store.Manifest, list[Prediction]]:
         """Also gives the ensemble's predictions for dev."""
-        settings, sources = [candidate.settings for candidate in chosen], self._models.sources
+        settings, sources = [_for_prediction(candidate.settings) for candidate in chosen], self._models.sources
         translator = self.run.space.run.pseudo_pe_model if any(trial.reads_post_edit for trial in settings) else None
         files = [store.add_file(out, candidate.file, f"member-{candidate.trial:04d}") for candidate in chosen]
         rates, rates_bytes = None, 0
@@ -122,8 +127,8 @@ class DevSet:
             pair=self._models.pair,
             pairs=list(pairs),
             members=[
-                store.Member(trial=c.trial, file=name, settings=dotted(c.settings), dev=self.scores(c.on_dev))
-                for c, (name, _) in zip(chosen, files, strict=True)
+                store.Member(trial=c.trial, file=name, settings=dotted(own), dev=self.scores(c.on_dev))
+                for c, own, (name, _) in zip(chosen, settings, files, strict=True)
             ],
             models={name: source for name, source in sources.items() if name in (*used, translator)},
             weights=dict(weights),
@@ -139,6 +144,10 @@ class DevSet:
             + sum(size for _, size in files + translators)
             + sum(sources[name].bytes for name in used),
             dev=with_dev_metric(tally, self.gold, self.metric, self.run.manifest.tasks),
+            plugins=sorted(
+                {f"{registry.kind} {name}" for trial in settings for registry, name in trial.user_plugins}
+                | {f"family {kind}" for name in used for kind in self._models.user_families(name)}
+            ),
             **vars(decisions),
         )
         store.commit(out, manifest)
