@@ -104,7 +104,7 @@ def side_of(task: str) -> str:
     """What it has an output for: each word of `mt` or `src`, each `gap`, or the `sentence`."""
     if task in ERROR_TASKS:
         return ERROR_TASKS[task].side
-    return TAG_TASKS[task].prefix if task in TAG_TASKS else "sentence"
+    return "sentence" if task in SENTENCE_TASKS else TAG_TASKS["gaps" if task == EOS_TAGS else task].prefix
 
 
 def output_count(task: str, src_words: Any, mt_words: Any) -> Any:

@@ -1,7 +1,6 @@
 """A split as memory-mapped Arrow shards, so that no process holds more of it than the rows in hand."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 
@@ -26,10 +25,11 @@ _SCHEMA = pa.schema(
     | dict.fromkeys(["pseudo_pes", "adapted_pes"], pa.list_(_WORDS))
     | dict.fromkeys(["src", "mt", "pair", "error"], pa.string())
     | dict.fromkeys(["src_tokens", "mt_tokens", "post_edit"], _WORDS)
-    | {"errors": _SPANS, "source_errors": _SPANS, "raters": pa.int64()}
+    | {"mt_errors": _SPANS, "source_errors": _SPANS, "raters": pa.int64()}
     | {"evidence": pa.map_(pa.string(), pa.list_(pa.float64()))}
 )
-_FIELDS = [field.name for field in fields(Segment) if field.name in _SCHEMA.names]
+# By column, its field of Segment. The name `errors` is taken by that task's targets.
+_FIELDS = {name: "errors" if name == "mt_errors" else name for name in _SCHEMA.names}
 
 
 def targets_of(segment: Segment, tasks: Iterable[str]) -> dict[str, Array]:
@@ -55,7 +55,9 @@ class Corpus:
         """`arrays` gives what is stored with a segment, for `Corpus.arrays` to read."""
         files = []
         for number, chunk in enumerate(chunks(segments, SHARD_ROWS)):
-            columns = pa.record_batch({name: [getattr(s, name) for s in chunk] for name in _FIELDS}, _SCHEMA)
+            columns = pa.record_batch(
+                {name: [getattr(s, own) for s in chunk] for name, own in _FIELDS.items()}, _SCHEMA
+            )
             files.append(prefix.with_name(f"{prefix.name}-{number:05d}.arrow"))
             write_shard(files[-1], joined(list(map(arrays, chunk))), columns)
         return cls(files)
@@ -72,7 +74,7 @@ class Corpus:
             for row in batch.slice(first - self._starts[number], stop - first).to_pylist():
                 row["labels"] = {task: label for task, label in row["labels"].items() if label is not None}
                 row["evidence"] = dict(row.get("evidence", ()))
-                found.append(Segment(**row))
+                found.append(Segment(**{_FIELDS[name]: value for name, value in row.items()}))
         return found
 
     def __iter__(self) -> Iterator[Segment]:
