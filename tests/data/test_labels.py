@@ -27,7 +27,7 @@ from qe_ray.tasks import SENTENCE_TASKS
 
 
 def test_a_prediction_has_a_field_for_every_column():
-    columns = set(schema_for(SENTENCE_TASKS, with_pair=True, checks=True).names) - {"id"}
+    columns = set(schema_for([*SENTENCE_TASKS, "errors"], with_pair=True, checks=True).names) - {"id"}
     assert columns == {field.name for field in dataclasses.fields(qe_ray.Prediction)}
 
 

@@ -51,7 +51,9 @@ class TestTrunkCache:
     def counted(self, data, tmp_path, monkeypatch):
         monkeypatch.setenv("QE_RAY_CACHE", str(tmp_path / "cache"))
         self.folder, self.segments, self.built, compute = tmp_path, segments_of(data / "dev"), [], stored._with_trunks
-        monkeypatch.setattr(stored, "_with_trunks", lambda *given: self.built.append(len(given[2])) or compute(*given))
+        monkeypatch.setattr(
+            stored, "_with_trunks", lambda *given, **named: self.built.append(len(given[2])) or compute(*given, **named)
+        )
 
     def stream(self, segments=None, path=tiny.FAIRSEQ, precision="fp32", name="x", exchange=None, **changes):
         corpus = Corpus.write(self.folder / name, segments or self.segments)

@@ -14,11 +14,10 @@ from support.runs import begin, train
 import qe_ray
 from qe_ray.backbones.nn.packing import Packing
 from qe_ray.backbones.tensors import read_tensors
-from qe_ray.config.settings import Loss
 from qe_ray.errors import RunError
 from qe_ray.features.evidence.edit_rates import EditRates
 from qe_ray.model.estimator import Estimator
-from qe_ray.model.heads import LinearHeads, Side
+from qe_ray.model.heads import HeadInputs, LinearHeads, Side
 from qe_ray.model.loss import LabelStatistics, MultiTaskLoss
 from qe_ray.training import recorded as training
 from qe_ray.training.folder.records import Run, TrialRecord
@@ -35,9 +34,11 @@ def test_the_loss_weights_classes_by_inverse_frequency_and_tasks_by_their_settin
     tags = LabelStatistics.of([np.array([1.0, 0, 0, np.nan]), np.zeros(3)])
     outputs = {"words": torch.tensor([0.0, math.log(3), 9.0]), "hter": torch.tensor([0.5, 0.9])}
     gold = {"words": torch.tensor([1.0, 0.0, math.nan]), "hter": torch.tensor([0.2, math.nan])}
-    words = (2 * math.log(2) + 2 / 3 * math.log(4)) / 2
+    statistics = {"words": tags, "hter": LabelStatistics.of([np.array([0.2, np.nan])])}
+    # Six in seven words have a label, and half the sentences: those of an average batch of this size divide the sums.
+    words = (2 * math.log(2) + 2 / 3 * math.log(4)) / (3 * 6 / 7)
     for error, term in (("squared", 0.09), ("absolute", 0.3)):
-        loss = MultiTaskLoss(Loss(words=2, hter=10, hter_error=error), {"words": tags})
+        loss = MultiTaskLoss(settings_of(loss__words=2, loss__hter=10, loss__hter_error=error), statistics)
         assert float(loss(outputs, gold)) == pytest.approx(2 * words + 10 * term)
 
 
@@ -49,10 +50,14 @@ def test_neck_sizes(neck, width):
 
 @pytest.mark.parametrize(("pooling", "expected"), [("first", [0.5, 0.2]), ("mean", [0.65, 0.2])])
 def test_linear_heads_read_hter_at_the_first_position_or_as_a_mean_without_padding(pooling, expected):
-    heads, rates = LinearHeads(1, {"src": 0, "mt": 0}, pooling, []), torch.tensor([[0.5], [0.8], [0.2]])
+    sizes = {"hidden": 1, "companion": 0, "evidence": {"src": 0, "mt": 0}, "similarities": 1, "dtype": torch.float32}
+    heads, rates = (
+        LinearHeads(HeadInputs(settings=settings_of(hter_pooling=pooling), **sizes)),
+        torch.tensor([[0.5], [0.8], [0.2]]),
+    )
     torch.nn.init.ones_(heads.mt.weight)
     side = Side(Packing.of([2, 1]), rates.logit(), torch.empty(3, 0))
-    assert heads({"src": side, "mt": side})[2]["hter"].tolist() == pytest.approx(expected)
+    assert heads({"src": side, "mt": side}, None)["hter"].tolist() == pytest.approx(expected)
 
 
 def test_training_learns_and_a_finished_trial_keeps_only_its_best_weights(trained):
