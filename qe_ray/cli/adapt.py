@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from qe_ray.cli import options
+from qe_ray.cli.options import Plugins
 from qe_ray.cli.printing import harmless, print_json, print_scores
-from qe_ray.cli.run import Plugins
 from qe_ray.reports.headlines import headlines, with_pairs
 from qe_ray.tasks import SENTENCE_TASKS
 

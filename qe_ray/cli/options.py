@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from qe_ray import plugins
 from qe_ray.errors import InputError
 from qe_ray.tasks import SENTENCE_TASKS
 
 if TYPE_CHECKING:
     from qe_ray.cluster.runtime.jobs import RayJob
     from qe_ray.data.split import ReadOptions
+    from qe_ray.text.glossary import Glossary
 
 _READING, _CLUSTER = "Reading files", "Cluster"
 SplitName = Annotated[str, Argument(metavar="SPLIT", help="A prefix of line-aligned files (data/dev), or a table.")]
@@ -35,7 +37,24 @@ PostEdited = Annotated[
 ]
 MovedPredictors = Annotated[list[str] | None, Option("--predictor", help="Where a local predictor has moved to.")]
 Encoding = Annotated[str, Option(help="The text files' encoding.", rich_help_panel=_READING)]
-Columns = Annotated[list[str] | None, Option(help="Name columns: src=English,mt=German.", rich_help_panel=_READING)]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        help="Name columns: src=English,mt=German. Or list them, if there is no header: src,_,mt.",
+        rich_help_panel=_READING,
+    ),
+]
+Source = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        help="The sources, for a PO, JSON or text file that holds only translations.",
+        rich_help_panel=_READING,
+    ),
+]
+GlossaryFile = Annotated[
+    str | None, Option(metavar="FILE", help="Terms to check: a table with a column for each language, or TBX.")
+]
 TsvQuotes = Annotated[
     Literal["auto", "text", "spreadsheet"], Option(help="Whose the quote marks in a TSV are.", rich_help_panel=_READING)
 ]
@@ -43,6 +62,7 @@ _READING_OPTIONS = {
     "post_edited": (PostEdited, None),
     "raw": (Raw, False),
     "pair": (Pair, None),
+    "source": (Source, None),
     "encoding": (Encoding, "utf-8"),
     "columns": (Columns, None),
     "tsv_quotes": (TsvQuotes, "auto"),
@@ -55,6 +75,18 @@ GpusPerActor = Annotated[float | None, Option(min=0, help="Default: 1, if there 
 Overrides = Annotated[list[str] | None, Option("--set", help="Override a setting: key=value.")]
 
 
+def _load_plugins(specs: list[str] | None) -> None:
+    for spec in specs or []:
+        plugins.load(spec)
+
+
+# Loaded as the option is parsed, and so before anything that could name what they register.
+Plugins = Annotated[
+    list[str] | None,
+    Option(metavar="FILE|MODULE", callback=_load_plugins, help="Load your own evidence, head, loss or family."),
+]
+
+
 def sentence_task(name: str | None) -> str | None:
     if name and name.lower() not in SENTENCE_TASKS:
         raise InputError(f"--task must be {' or '.join(SENTENCE_TASKS)}, not {name!r}")
@@ -63,18 +95,24 @@ def sentence_task(name: str | None) -> str | None:
 
 def read_options(pair: str | None, **others: Any) -> "ReadOptions":
     from qe_ray.data.split import ReadOptions
-    from qe_ray.formats.cells import checked_pair
-    from qe_ray.text.languages import parse_language, parse_pair
 
-    # A lone language is the source's, for a file that gives the target's.
-    if pair and not parse_pair(pair) and (language := parse_language(pair)):
-        return ReadOptions(source_language=language, **others)
-    return ReadOptions(pair=checked_pair(pair, "--pair"), **others)
+    return ReadOptions.for_pair(pair, **others)
+
+
+def glossary_from(file: str | None, reading: "ReadOptions | None" = None) -> "Glossary | None":
+    if file is None:
+        return None
+    from qe_ray.formats.glossary import read_glossary
+    from qe_ray.storage import Location
+
+    if reading is None:
+        return read_glossary(Location.of(file))
+    return read_glossary(Location.of(file), reading.encoding, reading.tsv_quotes)
 
 
 def reads_files(*extra: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command the options for reading files, and hands them to it as its argument `reading`."""
-    added = {name: _READING_OPTIONS[name] for name in (*extra, "encoding", "columns", "tsv_quotes")}
+    added = {name: _READING_OPTIONS[name] for name in (*extra, "source", "encoding", "columns", "tsv_quotes")}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from qe_ray import plugins
 from qe_ray.cli import options
+from qe_ray.cli.options import Plugins
 from qe_ray.cli.planning import print_plan
 from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
 from qe_ray.config.settings import Method
@@ -23,18 +23,6 @@ if TYPE_CHECKING:
     from qe_ray.training.request import RunRequest
 
 _STOP_SECONDS = 60
-
-
-def _load_plugins(specs: list[str] | None) -> None:
-    for spec in specs or []:
-        plugins.load(spec)
-
-
-# Loaded as the option is parsed, and so before anything that could name what they register.
-Plugins = Annotated[
-    list[str] | None,
-    Option(metavar="FILE|MODULE", callback=_load_plugins, help="Load your own evidence, head, loss or family."),
-]
 
 
 def _submit(context: typer.Context, request: "RunRequest") -> None:

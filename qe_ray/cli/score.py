@@ -23,11 +23,14 @@ _CURVE_LINES, _BAR = 10, 30
 log = logging.getLogger(__name__)
 
 
-def _open(files: Sequence[str], stored: "StoredEnsemble", reading: "ReadOptions") -> list["Split"]:
+def _open(
+    files: Sequence[str], stored: "StoredEnsemble", reading: "ReadOptions", out: str | None = None
+) -> list["Split"]:
     from qe_ray.data.dataset import open_splits
+    from qe_ray.storage import Location
 
     reading = stored.read_options(replace(reading, raw=True))
-    return [split for file in files for split in open_splits(file, reading, stored.manifest.default_pair)]
+    return open_splits(files, reading, stored.manifest.default_pair, without=Location.of(out) if out else None)
 
 
 def _score(
@@ -82,6 +85,7 @@ def score(
     cuts: options.Cuts = "review",
     precision: options.Precision = "int8",
     predictor: options.MovedPredictors = None,
+    plugin: options.Plugins = None,
     skip_invalid: options.SkipInvalid = False,
 ) -> None:
     """Score a translation job, with no training, and show the segments that most need a translator."""
@@ -92,7 +96,7 @@ def score(
 
     _check_share(skip_below, "--skip-below", (0, 1, math.nextafter(1, 2)))
     stored = open_ensemble(model, predictor)
-    splits = _open(files, stored, reading)
+    splits = _open(files, stored, reading, out)
     if out:
         check_output(Location.of(out), splits)
     (job,) = _score([read_job(splits)], stored, precision, skip_invalid, cuts)
@@ -125,6 +129,7 @@ def threshold(
     as_json: options.Json = False,
     precision: options.Precision = "int8",
     predictor: options.MovedPredictors = None,
+    plugin: options.Plugins = None,
     skip_invalid: options.SkipInvalid = False,
 ) -> None:
     """From your own post-edits, find the highest risk that is safe to leave unreviewed."""
@@ -180,6 +185,7 @@ def rank(
     as_json: options.Json = False,
     precision: options.Precision = "int8",
     predictor: options.MovedPredictors = None,
+    plugin: options.Plugins = None,
     skip_invalid: options.SkipInvalid = False,
 ) -> None:
     """Compare engines on the same sources, by their mean risk."""

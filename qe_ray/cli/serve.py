@@ -36,6 +36,7 @@ def serve(
     pair: options.Pair = None,
     precision: options.Precision = "auto",
     predictor: options.MovedPredictors = None,
+    plugin: options.Plugins = None,
     replicas: Annotated[int, Option(min=1, help="Copies of the model.")] = 1,
     cpus_per_replica: Annotated[int | None, Option(min=1, help="Default: a share of this machine.")] = None,
     gpus_per_replica: options.GpusPerActor = None,

@@ -48,7 +48,7 @@ def _page(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
     return page.render(
         vars(wording),
-        name=", ".join(split.location.name for split in job.splits),
+        name=", ".join(split.name for split in job.splits),
         groups=[("all", summary), *groups],
         pairs=summary["by_pair"],
         left_alone=reasons(job.left_alone),

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qe_ray.data.labelling import check_ter_length, split_like
@@ -21,6 +21,7 @@ from qe_ray.text.markup import find_markup
 if TYPE_CHECKING:
     from qe_ray.scoring.scorer import PredictOptions, Progress, Scorer
 
+NO_POST_EDIT = "without a post-edit"
 log = logging.getLogger(__name__)
 
 
@@ -94,7 +95,7 @@ def read_post_edited(splits: Sequence[Split]) -> JobInput:
     if not (known := [entry for entry in job.entries if HTER.name in entry.segment.labels]):
         cure = "add a post_edit or hter column, or name the edited version with --post-edited"
         raise InputError(f"{splits[0].location}: has no post-edits; {cure}")
-    return replace(job, entries=known)
+    return JobInput(splits, known, job.left_alone + Counter({NO_POST_EDIT: len(job.entries) - len(known)}))
 
 
 def reasons(left_alone: Counter[str]) -> str:
@@ -104,10 +105,8 @@ def reasons(left_alone: Counter[str]) -> str:
 def _scored(entry: Entry, prediction: Prediction) -> Scored:
     split, segment, row = entry
     own_id = next((str(value) for name, value in row.items() if name.strip().lower() == "id" and value), None)
-    part = row.get("file") if split.table and split.table.annotated else row.get("sheet")
-    file = split.location.name if part in (None, split.location.name) else f"{split.location.name}: {part}"
     name = own_id or split.where(segment.line).rpartition(", ")[2]
-    return Scored(file=file, name=name, row=row, segment=segment, prediction=prediction)
+    return Scored(file=split.part_of(row), name=name, row=row, segment=segment, prediction=prediction)
 
 
 def score_jobs(
@@ -120,7 +119,7 @@ def score_jobs(
     predictions = scorer.score(
         [entry.segment for entry in entries],
         options,
-        name=", ".join(job.splits[0].location.name for job in jobs),
+        name=", ".join(job.splits[0].name for job in jobs),
         where=lambda at: entries[at].split.where_too_long(entries[at].segment),
         skip_invalid=skip_invalid,
         progress=progress,

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -33,6 +33,9 @@ from qe_ray.scoring.pieces import Pieces
 from qe_ray.scoring.risk import with_checks
 from qe_ray.storage import Location
 
+if TYPE_CHECKING:
+    from qe_ray.text.glossary import Glossary
+
 # Rows at a time. Fewer, where somebody watches the progress.
 _CHUNK_ROWS, _WATCHED_ROWS = 2048, 256
 _IMPORTED_IN = os.getpid()
@@ -51,6 +54,8 @@ class PredictOptions:
     paragraphs: bool = False
     # None for all that the ensemble has.
     tasks: tuple[str, ...] | None = None
+    # For the checks.
+    glossary: "Glossary | None" = None
 
     def __post_init__(self) -> None:
         if self.cuts not in CUTS:
@@ -220,7 +225,9 @@ class Scorer:
         by_key, predictions = dict(zip(distinct, found, strict=True)), []
         for key, (segment, pieces) in zip(keys, rows, strict=True):
             prediction = by_key[key] if pieces else Prediction(**unscored(segment))
-            predictions.append(with_checks(prediction) if pieces and options.checks else prediction)
+            if pieces and options.checks:
+                prediction = with_checks(prediction, segment.context, options.glossary)
+            predictions.append(prediction)
         return predictions, drift
 
     def predict(
