@@ -1,8 +1,7 @@
-"""What a check is given, and what it finds."""
+"""What a check finds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 KINDS = (
     *("tag", "placeholder", "url", "number", "unit", "untranslated", "language", "script", "debris"),
@@ -10,6 +9,8 @@ KINDS = (
 )
 # Of two translations of one source, both may be right.
 RISKY_KINDS = frozenset(KINDS) - {"inconsistent"}
+# From each check, for one row.
+MOST_FLAGS = 20
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,6 @@ class Flag:
 
 def raise_risk(flags: Iterable[Flag]) -> bool:
     return any(flag.kind in RISKY_KINDS for flag in flags)
-
-
-class Texts(NamedTuple):
-    src: str
-    mt: str
-    # With spaces in place of markup.
-    src_prose: str
-    mt_prose: str
-    source_language: str
-    target_language: str
 
 
 def shortened(text: str, most: int = 80) -> str:

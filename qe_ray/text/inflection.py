@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import regex
 
 from qe_ray.text.languages import english_name
+from qe_ray.text.words import lower
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # A word or, where words have no spaces, a character. A run of katakana is a word. C++ and C# are not C.
@@ -51,10 +52,6 @@ def _stemmer(language: str) -> Any:
 
     name = (english_name(language) or "").lower()
     return snowballstemmer.stemmer(name) if name in snowballstemmer.algorithms() else None
-
-
-def lower(text: str, language: str) -> str:
-    return (text.replace("İ", "i").replace("I", "ı") if language in ("tr", "az") else text).lower()
 
 
 @lru_cache(50_000)

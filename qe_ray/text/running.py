@@ -12,13 +12,16 @@ _QUOTES = frozenset('"“”„«»')
 
 def running_text(words: Sequence[str]) -> tuple[str, list[tuple[int, int]]]:
     """The text, and where each word lies in it."""
-    text, places, quoted, joins_next = "", [], False, True
+    pieces, places, quoted, joins_next = [], [], False, True
+    length = unopened_quotes = 0
     for word in words:
         quoted ^= word in _QUOTES
         closes = not quoted if word in _QUOTES else _CLOSING.fullmatch(word) or _UNSPACED.match(word)
-        text += word if joins_next or closes else f" {word}"
-        places.append((len(text) - len(word), len(text)))
+        pieces.append(word if joins_next or closes else f" {word}")
+        length += len(pieces[-1])
+        places.append((length - len(word), length))
+        unopened_quotes += word.count("’") - word.count("‘")
         # Moses leaves a curly apostrophe on its own, as in don ’ t.
-        elided = text.count("’") > text.count("‘") if word == "’" else len(word) > 1 and word[-1] in "'’"
+        elided = unopened_quotes > 0 if word == "’" else len(word) > 1 and word[-1] in "'’"
         joins_next = word in _OPENING or elided or (quoted and word in _QUOTES)
-    return text, places
+    return "".join(pieces), places

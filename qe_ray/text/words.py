@@ -13,6 +13,7 @@ from qe_ray.text.markup import find_markup
 
 SENTENCE_ENDS = frozenset(".?!")
 _WITHOUT_SPACES = frozenset(["ja", "th", "km", "lo", "my"])
+_LONGEST_ACRONYM = 5
 _HAN = re.compile("[\u3400-\u9fff]")
 _MOSES_ESCAPE = re.compile("&(amp|lt|gt|apos|quot|#124|#91|#93);")
 _ATTACHED = re.compile(r"[^\W\d]{2}[,;:!?](\s|$)|[^\W\d_]{4}\.$|[\u3400-\u9fff][，。、？！]|[\u3400-\u9fff]{12}")
@@ -123,6 +124,20 @@ def capitalised(words: Sequence[str]) -> list[str]:
     for position in sentence_starts(words):
         result[position] = result[position][0].upper() + result[position][1:]
     return result
+
+
+def in_normal_case(words: Sequence[str], language: str) -> list[str]:
+    """Text in capitals as a sentence would be written, word for word. Any other text, or a lone acronym, as it is."""
+    # Placeholders, part numbers and the like keep their case, and say nothing of the text's.
+    plain = [not re.search(r"[\d%{<@$:_]|\.\w", word) for word in words]
+    letters = "".join(c for word in itertools.compress(words, plain) for c in word if c.isalpha() and c != "ß")
+    if len(letters) <= _LONGEST_ACRONYM or not all(map(str.isupper, letters)):
+        return list(words)
+    return capitalised([lower(word, language) if own else word for word, own in zip(words, plain, strict=True)])
+
+
+def lower(text: str, language: str) -> str:
+    return (text.replace("İ", "i").replace("I", "ı") if language in ("tr", "az") else text).lower()
 
 
 def unescaped(word: str) -> str:

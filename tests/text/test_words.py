@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qe_ray.scoring.answers import find_omissions, find_spans
-from qe_ray.text.words import Casing, capitalised, offsets, tokenise
+from qe_ray.text.words import Casing, capitalised, in_normal_case, offsets, tokenise
 
 PIECES = [
     "Haus",
@@ -66,3 +66,17 @@ def test_truecased_and_natural_text_reach_the_model_alike():
     assert capitalised(truecased) == capitalised(natural) == natural
     assert Casing([truecased]).apply(natural) == truecased
     assert Casing([natural]).apply(natural) == natural
+
+
+@pytest.mark.parametrize(
+    ("language", "given", "shown"),
+    [
+        ("en", "DO NOT OPEN {name} OR XR-200 . IT IS HOT", "Do not open {name} or XR-200 . It is hot"),
+        ("tr", "KAPIYI KİLİTLEYİN", "Kapıyı kilitleyin"),
+        ("de", "TÜR SCHLIEßEN", "Tür schließen"),
+        *(("en", text, text) for text in ("Open the PDF", "HTML", "%s OK")),
+        ("zh", "打开 README 文件", "打开 README 文件"),
+    ],
+)
+def test_only_text_in_capitals_is_put_in_normal_case(language, given, shown):
+    assert in_normal_case(given.split(), language) == shown.split()

@@ -1,54 +1,54 @@
-"""Tags, placeholders and addresses must come through as they are."""
+"""Tags, Markdown and addresses must come through as they are."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
 
-from qe_ray.text.flags import Flag, Texts
-from qe_ray.text.markup import VOID_ELEMENTS, Kind, Markup, find_markup
+from qe_ray.text.checks.texts import Code, Side, Texts, differences
+from qe_ray.text.flags import MOST_FLAGS, Flag, shortened
+from qe_ray.text.markup import VOID_ELEMENTS, Markup
 
 # Their values are for readers, and so get translated.
 _PROSE_ATTRIBUTE = re.compile(r"""\s(title|alt|placeholder|aria-label|lang|dir)\s*=\s*("[^"]*"|'[^']*')""")
 _ELEMENT = re.compile(r"<(/?)([^\s/>]+)")
-_ICU_START = re.compile(r"\{\s*(\w+)\s*,\s*(\w+)")
+# A translation may number printf's arguments.
 _POSITION = re.compile(r"(?<=%)\d+\$")
+# What a language's typography may call for: 1<sup>er</sup>.
+_TYPOGRAPHY = re.compile("</?(?:sup|bdi|wbr)/?>")
+# If never closed, these are what a command's help asks for.
+_ALSO_WORDS = re.compile("<(area|button|code|font|input|label|link|mark|table|var)>", re.IGNORECASE)
+_QUOTES = "`\"'“”„‘’‚«»‹›「」『』"
+# Punctuation or an ending that follows an address directly: example.org'a, example.org-on.
+_AFTER_ADDRESS = re.compile(r"(?:[)\]*`،؛؟।۔…].{0,20}|['’:-][^\W\d]{1,8})$")
+_MARKDOWN = {"link_open": "link", "image": "image", "strong_open": "bold text"}
+_LONGEST_MARKDOWN = 5000
 
 
-def _of(text: str, kind: Kind) -> list[Markup]:
-    return [markup for markup in find_markup(text) if markup.kind == kind]
-
-
-def _differences(kind: Kind, texts: Texts, key: Callable[[str], str], repeats: Callable[[str], bool]) -> Iterator[Flag]:
-    """`repeats` says of a key whether it may come more often on one side than on the other."""
-    source, target = _of(texts.src, kind), _of(texts.mt, kind)
-    wanted, given = (Counter(key(markup.text) for markup in side) for side in (source, target))
-
-    def unmatched(side: list[Markup], other: Counter[str]) -> Iterator[Markup]:
-        seen: Counter[str] = Counter()
-        for markup in side:
-            seen[own := key(markup.text)] += 1
-            if seen[own] > other[own] and not (other[own] and repeats(own)):
-                yield markup
-
-    missing = list(unmatched(source, given))
-    for extra in unmatched(target, wanted):
-        if missing:
-            yield Flag(kind, f"{missing.pop(0).text} became {extra.text}", extra.start, extra.end)
-        # %5 is five per cent in Turkish.
-        elif not re.fullmatch(r"%\d", extra.text):
-            yield Flag(kind, f"{extra.text} is not in the source", extra.start, extra.end)
-    yield from (Flag(kind, f"{markup.text} is missing") for markup in missing)
+def _comparable(code: str, texts: Texts) -> str:
+    """A link may lead to the page in the reader's language: /de/ for /en/."""
+    languages = "|".join(side.language for side in (texts.src, texts.mt) if side.language) or "en"
+    return re.sub(rf"(?<=/)(?:{languages})(?:[-_][A-Za-z]{{2,4}})?(?=/)", "", _POSITION.sub("", code))
 
 
 def _tag_key(tag: str) -> str:
-    element, *attributes = _PROSE_ATTRIBUTE.sub("", tag).replace("'", '"')[1:-1].rstrip("/ ").split()
+    plain = _PROSE_ATTRIBUTE.sub("", tag)
+    element, *attributes = plain.replace("'", '"')[1:-1].rstrip("/ ").split()
     return " ".join([element.lower(), *sorted(attributes)])
 
 
-def _misnested(text: str) -> Markup | None:
+def _tags(side: Side, texts: Texts) -> list[Code]:
+    found = [Code(_tag_key(_comparable(own.text, texts)), *own[1:]) for own in side.markup if own.kind == "tag"]
+    keys = {tag.key for tag in found}
+    return [tag for tag in found if not _ALSO_WORDS.fullmatch(tag.text) or f"/{tag.key}" in keys]
+
+
+def _misnested(tags: list[Code]) -> Code | None:
     """The first closing tag that does not close the element opened last."""
     opened: list[str] = []
-    for tag in _of(text, "tag"):
+    for tag in tags:
         closing, element = _ELEMENT.findall(tag.text.lower())[0]
         if closing and (not opened or opened.pop() != element):
             return tag
@@ -58,32 +58,65 @@ def _misnested(text: str) -> Markup | None:
 
 
 def tags(texts: Texts) -> Iterator[Flag]:
-    yield from (flags := list(_differences("tag", texts, _tag_key, lambda _: False)))
-    if not flags and (tag := _misnested(texts.mt)) and not _misnested(texts.src):
-        yield Flag("tag", f"{tag.text} is out of order", tag.start, tag.end)
+    source, target = _tags(texts.src, texts), _tags(texts.mt, texts)
+    flags = list(differences("tag", source, target, lambda _: False, lambda tag: bool(_TYPOGRAPHY.fullmatch(tag.text))))
+    yield from flags
+    if not flags and (tag := _misnested(target)) and not _misnested(source):
+        yield Flag("tag", f"{shortened(tag.text)} is out of order", tag.start, tag.end)
 
 
-def _icu_arguments(message: str) -> set[str]:
-    """Braces hold an argument and a branch's text by turns."""
-    names, depth = set(), 0
-    for brace, name in re.findall(r"([{}])\s*(\w*)", message):
-        depth += 1 if brace == "{" else -1
-        if brace == "{" and depth % 2:
-            names.add(name)
-    return names
+@cache
+def _parser() -> Any:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt()
 
 
-def _placeholder_key(text: str) -> str:
-    """A translation may number its arguments to reorder them, and has its own plural forms."""
-    if message := _ICU_START.match(text):
-        return " ".join([*message.groups(), *sorted(_icu_arguments(text) - {message[1]})])
-    return "".join(_POSITION.sub("", text).split())
+def _rendered(text: str) -> Counter[str]:
+    tokens = _parser().parseInline(text)[0].children
+    # __init__ is a name, and an autolink is checked as an address.
+    return Counter(own.type for own in tokens if own.type in _MARKDOWN and own.markup not in ("__", "autolink"))
 
 
-def placeholders(texts: Texts) -> Iterator[Flag]:
-    # One with a name can be used twice, but %s takes the next argument.
-    return _differences("placeholder", texts, _placeholder_key, lambda key: not re.fullmatch(r"%[^({]*|\{\}", key))
+def markdown(texts: Texts) -> Iterator[Flag]:
+    """CommonMark's parser says whether a link or bold text would still be one."""
+    src, mt = texts.src.text, texts.mt.text
+    if ("](" in src or "**" in src) and max(len(src), len(mt)) <= _LONGEST_MARKDOWN:
+        for name in _rendered(src) - _rendered(mt):
+            gap = re.search(r"\]\s+\(", mt) if name != "strong_open" else None
+            yield Flag("tag", f"Markdown's {_MARKDOWN[name]} is lost or broken", *(gap.span() if gap else ()))
+
+
+def _content(span: Markup) -> str:
+    return _POSITION.sub("", span.text.strip("` "))
+
+
+def code_spans(texts: Texts) -> Iterator[Flag]:
+    """Code stays as it is, though a translation may set it in its own quote marks."""
+    source, target = ({_content(span): span for span in side.code_spans} for side in (texts.src, texts.mt))
+    new = (span for content, span in target.items() if content not in source)
+    for content in itertools.islice((content for content in source if content not in target), MOST_FLAGS):
+        if re.search(rf"[{_QUOTES}]\s?{re.escape(content)}\s?[{_QUOTES}]", _POSITION.sub("", texts.mt.text)):
+            continue
+        if span := next(new, None):
+            yield Flag("tag", f"{shortened(source[content].text)} became {shortened(span.text)}", span.start, span.end)
+        else:
+            yield Flag("tag", f"{shortened(source[content].text)} is missing")
+
+
+def _addresses(side: Side, texts: Texts) -> list[Code]:
+    return [Code(_comparable(own.text, texts).rstrip("/"), *own[1:]) for own in side.markup if own.kind == "url"]
+
+
+def _trimmed(addresses: Sequence[Code], others: Sequence[Code]) -> list[Code]:
+    """Without what follows each, where that makes it one of the others."""
+    known = {other.key for other in others}
+    shorter = (own._replace(key=_AFTER_ADDRESS.sub("", own.key).rstrip("/")) for own in addresses)
+    pairs = zip(addresses, shorter, strict=True)
+    return [short if own.key not in known and short.key in known else own for own, short in pairs]
 
 
 def urls(texts: Texts) -> Iterator[Flag]:
-    return _differences("url", texts, lambda address: address.rstrip("/"), lambda _: True)
+    source, target = _addresses(texts.src, texts), _addresses(texts.mt, texts)
+    source = _trimmed(source, target)
+    return differences("url", source, _trimmed(target, source), lambda _: True)
