@@ -1,0 +1,1 @@
+"""Fluent translations with one made fault, beside their good twins and harmless changes."""
