@@ -19,7 +19,7 @@ from subprocess import PIPE, STDOUT, Popen
 from typing import Any
 
 from qe_ray import plugins as registry
-from qe_ray.cli import _Messages
+from qe_ray.cli import Messages
 from qe_ray.cli.planning import print_plan
 from qe_ray.cli.printing import harmless
 from qe_ray.cluster.runtime import session
@@ -187,7 +187,7 @@ def _drive(scratch: Path) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_with_the_caller, daemon=True).start()
     log = logging.getLogger("qe_ray")
-    log.handlers, log.propagate = [_Messages()], False
+    log.handlers, log.propagate = [Messages()], False
     log.setLevel(logging.INFO)
     outcome: Any
     try:

@@ -4,8 +4,9 @@ import errno
 import json
 import os
 import re
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ from qe_ray.scratch import Scratch
 PARTIAL, GZIP = ".partial", ".gz"
 # The scheme of the package's own models, which lie at another path on each node of a cluster.
 BUILT_IN = "builtin"
+_MODELS = Path(__file__).with_name("models")
 # An object store renames by copying, which is slow, and which Amazon refuses past 5 GiB.
 MOST_RENAMED_BYTES = 2**28
 
@@ -33,7 +35,7 @@ def _filesystem(scheme: str, bucket: str) -> fs.FileSystem:
     if not scheme:
         return fs.LocalFileSystem()
     if scheme == BUILT_IN:
-        return fs.SubTreeFileSystem(str(Path(__file__).with_name("models")), fs.LocalFileSystem())
+        return fs.SubTreeFileSystem(str(_MODELS), fs.LocalFileSystem())
     if scheme == "s3" and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
         # from_uri would ask Amazon for the region of a bucket that is not Amazon's.
         return fs.S3FileSystem(endpoint_override=endpoint, region=os.environ.get("AWS_DEFAULT_REGION", "us-east-1"))
@@ -41,6 +43,19 @@ def _filesystem(scheme: str, bucket: str) -> fs.FileSystem:
         return fs.FileSystem.from_uri(f"{scheme}://{bucket}")[0]
     except (ArrowInvalid, OSError) as error:
         raise InputError(f"{scheme}://{bucket}: cannot be reached: {error}") from error
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    found = old.stat()
+    if hasattr(os, "chown"):
+        # Only root may give a file away, but any member of the group may keep that.
+        for owner in (-1, found.st_uid):
+            with suppress(OSError):
+                os.chown(new, owner, found.st_gid)
+    # What the old group was allowed, another must not be.
+    withheld = 0 if new.stat().st_gid == found.st_gid else stat.S_IRWXG
+    with suppress(OSError):  # Some mounts have no modes.
+        new.chmod(stat.S_IMODE(found.st_mode) & ~withheld)
 
 
 @dataclass(frozen=True)
@@ -58,8 +73,12 @@ class Location:
         scheme, found, rest = text.partition("://")
         if found:
             return cls(scheme, rest.rstrip("/"))
+        path = Path(text).expanduser().absolute()
+        # After a link, `..` leads to the parent of its target.
+        if last := max((at for at, part in enumerate(path.parts) if part == ".."), default=0):
+            path = Path(os.path.realpath(Path(*path.parts[: last + 1])), *path.parts[last + 1 :])
         # Arrow takes forward slashes on Windows too.
-        return cls("", os.path.normpath(Path(text).expanduser().absolute()).replace(os.sep, "/"))
+        return cls("", os.path.normpath(path).replace(os.sep, "/"))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}" if self.scheme else self.path
@@ -96,6 +115,28 @@ class Location:
 
     def is_dir(self) -> bool:
         return self._fs.get_file_info(self.path).type == fs.FileType.Directory
+
+    def size(self) -> int:
+        return self._fs.get_file_info(self.path).size
+
+    def resolved(self) -> "Location":
+        """Where its links lead."""
+        if self.scheme == BUILT_IN:
+            return Location.of(_MODELS / self.path).resolved()
+        return self if self.scheme else Location.of(os.path.realpath(self.path))
+
+    def identity(self) -> Hashable:
+        """Equal for all paths to one file, hard links too."""
+        real = self.resolved()
+        if real.scheme or not real.is_file():
+            return real
+        found = Path(real.path).stat()
+        return (found.st_dev, found.st_ino) if found.st_ino else real
+
+    def make_private_folder(self) -> None:
+        """For work in progress, which must be no easier to read than the file that it will replace."""
+        if not self.scheme:
+            Path(self.path).mkdir(0o700, parents=True, exist_ok=True)
 
     def names(self) -> list[str]:
         """What the folder holds; nothing if there is no such folder."""
@@ -139,19 +180,27 @@ class Location:
             raise InputError(f"{self}: format version {version} is newer than this qe-ray reads ({newest}); upgrade it")
         return document
 
-    def _refuse_folder(self) -> None:
+    def refuse_unless_file(self) -> None:
         if self.is_dir():
             raise InputError(f"{self}: is a folder; name a file")
+        if self._fs.get_file_info(self.path).type == fs.FileType.Unknown:
+            raise InputError(f"{self}: is a device or a pipe; name a file")
 
     @contextmanager
     def _renamed_into_place(self) -> Iterator[IO[bytes]]:
+        """A link stays, and its target is replaced."""
+        target = self if self.scheme else self.resolved()
         if not self.scheme:
-            self._fs.create_dir(self.parent.path)
-        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+            self._fs.create_dir(target.parent.path)
+        partial = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
         try:
+            if replacing := not self.scheme and target.is_file():
+                Path(partial.path).touch(0o600)
             with self._fs.open_output_stream(partial.path, compression=None) as file:
+                if replacing:
+                    _copy_permissions(Path(target.path), Path(partial.path))
                 yield file
-            self._fs.move(partial.path, self.path)
+            self._fs.move(partial.path, target.path)
         except BaseException as error:
             with suppress(OSError):
                 partial.delete()
@@ -168,7 +217,7 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """The file appears, or replaces an earlier one, only if the block ends without an error."""
-        self._refuse_folder()
+        self.refuse_unless_file()
         if not self.scheme:
             with self._renamed_into_place() as file:
                 yield file
@@ -182,7 +231,7 @@ class Location:
 
     def write_bytes(self, content: bytes) -> None:
         if self.scheme:
-            self._refuse_folder()
+            self.refuse_unless_file()
             self._upload(content)
             return
         with self.writing() as file:
@@ -193,7 +242,8 @@ class Location:
 
     def sweep_partial(self) -> None:
         """Deletes what killed writers left beside this file, or anywhere in this folder. No writer may be alive."""
-        own, files = (".+", self.files_below()) if self.is_dir() else (re.escape(self.name), self.parent.stamps())
+        real = self.resolved()
+        own, files = (".+", real.files_below()) if real.is_dir() else (re.escape(real.name), real.parent.stamps())
         for file in files:
             if re.fullmatch(rf"\.{own}\.[0-9a-f]{{8}}{re.escape(PARTIAL)}", file.name):
                 file.delete()

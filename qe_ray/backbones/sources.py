@@ -10,9 +10,9 @@ from pathlib import Path
 from qe_ray.errors import InputError
 from qe_ray.storage import Location, cache_folder
 
-_SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
+SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
 # Whole or in shards; safetensors where the model has them.
-_WEIGHTS = (["model.safetensors", "model-*-of-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*-of-*.bin"])
+WEIGHT_FILES = (["model.safetensors", "model-*-of-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*-of-*.bin"])
 _WORTH_KEEPING_BYTES = 10**8
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class ModelSource:
 def weight_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    found = (sorted(file for pattern in patterns for file in path.glob(pattern)) for patterns in _WEIGHTS)
+    found = (sorted(file for pattern in patterns for file in path.glob(pattern)) for patterns in WEIGHT_FILES)
     return next(filter(None, found), [])
 
 
@@ -62,14 +62,14 @@ def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
     def snapshot(weights: list[str], offline: bool) -> Path:
-        patterns = _SMALL_FILES + weights
+        patterns = SMALL_FILES + weights
         return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=offline))
 
     # A pinned commit never changes, so a cached copy needs no network.
     for offline in (True, False) if revision else (False,):
         if revision and not offline:
             log.info(f"Downloading {name} from the model hub; this happens once")
-        for weights in _WEIGHTS:
+        for weights in WEIGHT_FILES:
             with suppress(*((OSError,) if offline else ())):
                 if weight_files(folder := snapshot(weights, offline)):
                     return folder

@@ -39,7 +39,7 @@ def _top(version: Annotated[bool, typer.Option("--version", callback=_print_vers
     """Estimate machine-translation quality: OK/BAD tags on words and gaps, and sentence scores."""
 
 
-class _Messages(logging.Handler):
+class Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(
             ("warning: " if record.levelno >= logging.WARNING else "") + harmless(record.getMessage()), file=sys.stderr
@@ -54,7 +54,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("qe_ray")
-    log.handlers, log.propagate = [_Messages()], False
+    log.handlers, log.propagate = [Messages()], False
     log.setLevel(logging.INFO)
     try:
         app(prog_name="qe-ray")

@@ -17,7 +17,7 @@ from qe_ray.storage import Location
 
 FORMAT_VERSION = 3
 MANIFEST = "ensemble.json"
-_OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
+OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
 _COUNTING = ("evidence.edit_rates", "evidence.lexicon")
 Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
@@ -108,16 +108,21 @@ def add_file(folder: Location, source: Location, stem: str) -> tuple[str, int]:
 
 
 def checked_file(folder: Location, name: str) -> Location:
-    if not _OWN_FILE.fullmatch(name) or f"-{_digest((folder / name).read_bytes())}." not in name:
+    if not OWN_FILE.fullmatch(name) or f"-{_digest((folder / name).read_bytes())}." not in name:
         raise InputError(f"{folder / name}: this file is truncated or damaged; copy the ensemble again")
     return folder / name
+
+
+def ensemble_files(folder: Location) -> list[Location]:
+    """Without what the user keeps beside them."""
+    return [folder / name for name in folder.names() if name == MANIFEST or OWN_FILE.fullmatch(name)]
 
 
 def commit(folder: Location, manifest: Manifest) -> None:
     """Writing the manifest is the one step that turns the earlier ensemble into the new one."""
     (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | asdict(manifest))
     used = {member.file for member in manifest.members} | {manifest.edit_rates_file, *manifest.translator_files}
-    for name in filter(_OWN_FILE.fullmatch, set(folder.names()) - used):
+    for name in filter(OWN_FILE.fullmatch, set(folder.names()) - used):
         (folder / name).delete()
 
 

@@ -2,41 +2,30 @@
 
 from collections.abc import Collection
 
+from qe_ray.data.guard import refuse_others, visible_names
 from qe_ray.errors import InputError
-from qe_ray.model.store import _OWN_FILE, MANIFEST, read_manifest
+from qe_ray.model.store import MANIFEST, OWN_FILE, read_manifest
 from qe_ray.storage import Location
 from qe_ray.training.folder import lease
 from qe_ray.training.folder.records import Run
 
 
-def _visible(folder: Location) -> set[str]:
-    """We replace no hidden file, and a killed writer leaves some."""
-    if folder.is_file():
-        raise InputError(f"{folder}: is a file; name a folder as --out")
-    return {name for name in folder.names() if not name.startswith(".")}
-
-
-def _refuse(folder: Location, others: Collection[str], kind: str) -> None:
-    if others:
-        raise InputError(f"{folder}: holds other files, such as {min(others)}, and is not {kind}; choose another --out")
-
-
 def check_new_run(run: Run, init_files: Collection[str], mlflow: str | None) -> None:
     """A start that was killed before it wrote run.json may have left its lease, `init` and MLflow's folder."""
-    others = _visible(run.folder) - lease.files_in(run.folder)
-    if run.init.is_dir() and _visible(run.init) <= set(init_files):
+    others = visible_names(run.folder) - lease.files_in(run.folder)
+    if run.init.is_dir() and visible_names(run.init) <= set(init_files):
         others.discard(run.init.name)
     if mlflow and Location.of(mlflow).parent == run.folder:
         others.discard(Location.of(mlflow).name)
-    _refuse(run.folder, others, "a run folder")
+    refuse_others(run.folder, others, "a run folder")
 
 
 def check_ensemble_target(run: Run, target: Location) -> None:
     """An ensemble may take the place of an earlier one from the same run."""
     if target == run.ensemble:
         return
-    if MANIFEST not in (names := _visible(target)):
-        _refuse(target, [name for name in names if not _OWN_FILE.fullmatch(name)], "an ensemble")
+    if MANIFEST not in (names := visible_names(target)):
+        refuse_others(target, [name for name in names if not OWN_FILE.fullmatch(name)], "an ensemble")
         return
     member = read_manifest(target).members[0]
     weights = run.weights_file(member.trial)

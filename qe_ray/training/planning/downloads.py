@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from qe_ray.backbones.sources import _SMALL_FILES, _WEIGHTS, ModelSource, pin
+from qe_ray.backbones.sources import SMALL_FILES, WEIGHT_FILES, ModelSource, pin
 from qe_ray.errors import InputError
 from qe_ray.scratch import Scratch
 
@@ -23,7 +23,7 @@ def _missing_bytes(name: str, revision: str | None) -> int:
     if Path(name).expanduser().exists():
         return 0
     with suppress(OSError, ValueError):
-        for patterns in _WEIGHTS:
+        for patterns in WEIGHT_FILES:
             if files := snapshot_download(name, revision=revision, allow_patterns=patterns, dry_run=True):
                 return sum(file.file_size or 0 for file in files if file.will_download)
     return 0
@@ -35,7 +35,7 @@ def _write_random_model(name: str, revision: str | None, folder: Path) -> None:
     from huggingface_hub import snapshot_download
 
     try:
-        shutil.copytree(snapshot_download(name, revision=revision, allow_patterns=_SMALL_FILES), folder)
+        shutil.copytree(snapshot_download(name, revision=revision, allow_patterns=SMALL_FILES), folder)
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{name}: its configuration cannot be read ({str(error).splitlines()[0]})") from error
