@@ -30,7 +30,7 @@ def frozen(tensor: Tensor) -> nn.Parameter:
 def with_rounded_rows(product: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """oneDNN compiles and keeps a kernel for every shape. Rounding the row count leaves it only a few."""
     spare = -len(x) % min(_ROW_STEP, 1 << (len(x) - 1).bit_length())
-    return product(F.pad(x, (0, 0, 0, spare)))[: len(x)] if spare else product(x)
+    return product(torch.cat([x, x.new_zeros(spare, x.shape[1])]))[: len(x)] if spare else product(x)
 
 
 class Dense(nn.Module):
@@ -107,15 +107,22 @@ class Attention(nn.Module):
         self.query, self.key, self.value, self.out = projections
         self.heads, self.scale = heads, scale
 
-    def _split(self, packed: Tensor, packing: Packing) -> Tensor:
-        # On a CPU, attention over sentences this short is faster in fp32.
-        packed = packed.float() if packed.is_cpu else packed
-        return packing.pad(packed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    def _split(self, packed: Tensor, packing: Packing, parts: int = 1) -> Tensor:
+        """To [parts, sentences, heads, longest, width]."""
+        return packing.pad(packed).unflatten(-1, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+    def _scores(self, queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+        scores = (queries @ keys.mT).float() * (self.scale or queries.shape[-1] ** -0.5)
+        return (scores if bias is None else scores + bias).softmax(-1)
 
     def _attend(
         self, queries: Tensor, packing: Packing, keys_values: tuple[Tensor, Tensor], bias: Tensor | None
     ) -> Tensor:
-        mixed = F.scaled_dot_product_attention(queries, *keys_values, bias, scale=self.scale)
+        if queries.is_cpu and queries.dtype == torch.bfloat16:
+            # Over sentences this short, the fused kernel trains at half the speed of plain products.
+            mixed = self._scores(queries, keys_values[0], bias).to(queries.dtype) @ keys_values[1]
+        else:
+            mixed = F.scaled_dot_product_attention(queries, *keys_values, bias, scale=self.scale)
         return self.out(packing.pack(mixed.transpose(1, 2).flatten(2)))
 
 
@@ -127,8 +134,8 @@ class SelfAttention(Attention):
 
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         x = x.to(self.query.dtype)
-        projected = self.together(x).chunk(3, 1) if self.together else (self.query(x), self.key(x), self.value(x))
-        queries, keys, values = (self._split(part, context.packing) for part in projected)
+        projected = self.together(x) if self.together else torch.cat([self.query(x), self.key(x), self.value(x)], 1)
+        queries, keys, values = self._split(projected, context.packing, 3)
         if context.past is not None:
             if self in context.past:
                 keys, values = (torch.cat(pair, 2) for pair in zip(context.past[self], (keys, values), strict=True))
@@ -139,17 +146,16 @@ class SelfAttention(Attention):
 class CrossAttention(Attention):
     def _keys_values(self, x: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
         x = x.to(self.key.dtype)
-        return self._split(self.key(x), packing), self._split(self.value(x), packing)
+        return self._split(self.key(x), packing)[0], self._split(self.value(x), packing)[0]
 
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         memory = context.memory
         assert memory is not None
         if self not in memory.projected:
             memory.projected[self] = self._keys_values(memory.states, memory.packing)
-        queries, bias = self._split(self.query(x), context.packing), memory.bias
+        queries, bias = self._split(self.query(x), context.packing)[0], memory.bias
         if context.attention is not None:
-            scores = queries @ memory.projected[self][0].mT * (self.scale or queries.shape[-1] ** -0.5)
-            context.attention.append((scores.float() + bias).softmax(-1).mean(1))
+            context.attention.append(self._scores(queries, memory.projected[self][0], bias).mean(1))
         return self._attend(queries, context.packing, memory.projected[self], bias)
 
 
