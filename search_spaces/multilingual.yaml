@@ -1,5 +1,6 @@
 # One stage of the built-in model `multilingual`. docs/models.md says how to make it again.
 pair: any
+dev_share: 0                  # Dev has a few pairs, with enough rows of each. The others are for training alone.
 predictor: FacebookAI/xlm-roberta-large
 input: optional_pe            # [source; MT], and a second system's translation where a row has one.
 running_text: true

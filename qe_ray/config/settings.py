@@ -273,6 +273,7 @@ class RunSettings:
     aligner: Name | None = None
     init: Annotated[str, "an ensemble folder", bool] | None = None
     count_edits: bool = True
+    dev_share: Fraction = 0.125
     augment: Augment = field(default_factory=Augment)
     search: Search = field(default_factory=Search)
     ensemble: Selection = field(default_factory=Selection)

@@ -168,7 +168,7 @@ def prepare(
     limits = Limits(models, trials, translator, space.adapted_model)
     reader = SplitReader(settings=settings, tasks=space.tasks, limits=limits, skip_invalid=skip_invalid)
     if manifest.migrated_from is None:
-        parts = read_parts(splits, reader, shares or {"dev": DEV_SHARE}, Path(scratch.name))
+        parts = read_parts(splits, reader, shares or {"dev": settings.dev_share}, Path(scratch.name))
     else:
         parts, manifest = _migrated_parts(run, splits, reader, Path(scratch.name))
     surveys = {name: Survey(parts[name]) for name in TRAINED_ON}
