@@ -1,5 +1,7 @@
 """What every family of predictors must do."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from support import tiny
@@ -14,6 +16,7 @@ from qe_ray.data.segment import parse_segment
 from qe_ray.errors import InputError
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.live import LiveFeatures
+from qe_ray.hardware import Compute
 from qe_ray.model.estimator import Estimator
 from qe_ray.storage import Location
 from qe_ray.training.trial import Trial
@@ -208,3 +211,14 @@ def test_running_text_has_the_subwords_of_the_sentence_and_some_for_every_word(f
     assert encoded.encoder[1 : 1 + len(natural)] == natural and all(a < b for a, b in encoded.src_spans)
     assert [tokeniser.source.text(encoded.encoder[a:b]).strip() for a, b in encoded.src_spans[-3:]] == words[-3:]
     assert tokeniser.target_end not in encoded.encoder[slice(*encoded.mt_spans[0])]
+
+
+def test_int8_gives_a_sentence_the_same_states_and_translation_in_any_batch(models, data):
+    """Rounding in the next layer would amplify the least difference."""
+    models, segments = replace(models, compute=Compute(precision="int8")), segments_of(data / "dev")[:12]
+    for layout in layouts(models):
+        alone = torch.cat([states(models, [segment], layout, 2)[1] for segment in segments])
+        torch.testing.assert_close(states(models, segments, layout, 2)[1], alone, atol=1e-6, rtol=0)
+    if models.architecture("tiny").translates:
+        sources = [segment.src_tokens for segment in segments[:4]]
+        assert translate(models, "tiny", sources) == [translate(models, "tiny", [words])[0] for words in sources]

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.common import command, write_table
+from support.common import command, lines_of, write_table
 
 import qe_ray
 from qe_ray.config.files import load_space
@@ -67,3 +67,11 @@ def test_only_a_language_that_the_predictor_lacks_gets_a_warning(small, tmp_path
     outcome = command("score", tmp_path / "in.jsonl", "--model", small, "--json")
     assert json.loads(outcome.out)["segments"] == 2
     assert "1 rows are in a language that the model lacks (yo)" in outcome.err and outcome.err.count("warning") == 1
+
+
+@pytest.mark.slow
+def test_in_int8_a_rows_risk_does_not_depend_on_its_neighbours(small):
+    rows = list(map(json.loads, lines_of(Path(__file__).parents[1] / "fixtures" / "goldens" / "rows.jsonl")))
+    estimator = qe_ray.load(small, precision="int8")
+    alone = [estimator.predict([row], raw=True)[0].risk for row in rows]
+    assert [row.risk for row in estimator.predict(rows, raw=True)] == pytest.approx(alone, abs=0.002)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from qe_ray import hardware
 from qe_ray.backbones.batch import Subwords
-from qe_ray.backbones.nn.layers import Dense, SelfAttention, with_rounded_rows
+from qe_ray.backbones.nn.layers import Attention, Dense, SelfAttention, with_rounded_rows
 from qe_ray.backbones.nn.stack import Stack
 
 _OUTLIERS = 30
@@ -92,8 +92,10 @@ class Int8Dense(Dense):
 
 
 def convert(network: nn.Module) -> None:
-    for attention in [module for module in network.modules() if isinstance(module, SelfAttention)]:
-        attention.together = Int8Dense(attention.query, attention.key, attention.value)
+    for attention in [module for module in network.modules() if isinstance(module, Attention)]:
+        attention.skips_padding = True
+        if isinstance(attention, SelfAttention):
+            attention.together = Int8Dense(attention.query, attention.key, attention.value)
     for name, module in list(network.named_modules()):
         if type(module) is Dense:
             network.set_submodule(name, Int8Dense(module))

@@ -1,6 +1,7 @@
 """The parts of a Transformer layer, working on packed positions and built around pretrained tensors."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 
 from qe_ray import hardware
 from qe_ray.backbones.nn.packing import Packing
+from qe_ray.metrics.layouts import Array
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -106,6 +108,8 @@ class Attention(nn.Module):
         super().__init__()
         self.query, self.key, self.value, self.out = projections
         self.heads, self.scale = heads, scale
+        # Padding changes the order of sums, and so their last bit. Rounding to int8 would make much more of that.
+        self.skips_padding = False
 
     def _split(self, packed: Tensor, packing: Packing, parts: int = 1) -> Tensor:
         """To [parts, sentences, heads, longest, width]."""
@@ -115,9 +119,35 @@ class Attention(nn.Module):
         scores = (queries @ keys.mT).float() * (self.scale or queries.shape[-1] ** -0.5)
         return (scores if bias is None else scores + bias).softmax(-1)
 
-    def _attend(
-        self, queries: Tensor, packing: Packing, keys_values: tuple[Tensor, Tensor], bias: Tensor | None
+    def _unpadded(
+        self,
+        queries: Tensor,
+        keys_values: tuple[Tensor, Tensor],
+        lengths: Iterable[tuple[int, int]],
+        bias: Tensor | None,
     ) -> Tensor:
+        """Packed. `lengths` has each sentence's queries and keys, and neighbours that are alike in both go together."""
+        mixed, start = [], 0
+        bias = None if bias is None else bias.expand(len(queries), -1, -1, -1)
+        for (asking, known), alike in itertools.groupby(lengths):
+            rows = slice(start, start := start + len(list(alike)))
+            keys, values = (part[rows, :, :known] for part in keys_values)
+            mask = None if bias is None else bias[rows, :, :asking, :known]
+            own = F.scaled_dot_product_attention(queries[rows, :, :asking], keys, values, mask, scale=self.scale)
+            mixed.append(own.transpose(1, 2).flatten(2).flatten(0, 1))
+        return torch.cat(mixed)
+
+    def _attend(
+        self,
+        queries: Tensor,
+        packing: Packing,
+        keys_values: tuple[Tensor, Tensor],
+        key_counts: Array,
+        bias: Tensor | None,
+    ) -> Tensor:
+        if self.skips_padding and not queries.requires_grad:
+            lengths = zip(packing.lengths.tolist(), key_counts.tolist(), strict=True)
+            return self.out(self._unpadded(queries, keys_values, lengths, bias))
         if queries.is_cpu and queries.dtype == torch.bfloat16:
             # Over sentences this short, the fused kernel trains at half the speed of plain products.
             mixed = self._scores(queries, keys_values[0], bias).to(queries.dtype) @ keys_values[1]
@@ -140,7 +170,8 @@ class SelfAttention(Attention):
             if self in context.past:
                 keys, values = (torch.cat(pair, 2) for pair in zip(context.past[self], (keys, values), strict=True))
             context.past[self] = keys, values
-        return self._attend(queries, context.packing, (keys, values), context.bias)
+        key_counts = context.packing.lengths + keys.shape[2] - queries.shape[2]
+        return self._attend(queries, context.packing, (keys, values), key_counts, context.bias)
 
 
 class CrossAttention(Attention):
@@ -156,7 +187,7 @@ class CrossAttention(Attention):
         queries, bias = self._split(self.query(x), context.packing)[0], memory.bias
         if context.attention is not None:
             context.attention.append(self._scores(queries, memory.projected[self][0], bias).mean(1))
-        return self._attend(queries, context.packing, memory.projected[self], bias)
+        return self._attend(queries, context.packing, memory.projected[self], memory.packing.lengths, bias)
 
 
 class FeedForward(nn.Module):
