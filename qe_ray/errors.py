@@ -19,3 +19,8 @@ class RunError(RuntimeError):
 
 class DiskError(OSError):
     """This machine's own disk has failed the work, which another machine might still do."""
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote in a message."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from qe_ray.backbones.hub_errors import hub_trouble
 from qe_ray.errors import InputError
 from qe_ray.storage import Location, cache_folder
 
@@ -85,9 +86,11 @@ def _locate(name: str, revision: str | None) -> Path:
         return _download(name, revision)
     except InputError:
         raise
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(f"{name}: neither a local model nor one that the hub will give ({cause})") from error
+    except Exception as error:
+        # The client passes on its HTTP library's errors too, which share no base class with its own.
+        raise InputError(
+            f"{name}: neither a local model nor one that the hub will give: {hub_trouble(error)}"
+        ) from error
 
 
 def pin(name: str) -> ModelSource:

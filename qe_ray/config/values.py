@@ -79,3 +79,8 @@ def checked(key: str, value: Any, kind: Any) -> Any:
         elif type(value) is option:
             return value
     raise SettingError(key, f"must be {' or '.join(map(_describe, _alternatives(kind)))}, not {value!r:.80}")
+
+
+def gpu_slots(present: float, each: float) -> int:
+    """A share cannot span two GPUs, so 0.4 fits twice on each."""
+    return int(present) * int(1 / each + 1e-6) if each < 1 else int(present / each)

@@ -23,7 +23,7 @@ from qe_ray.data.split import ReadOptions, Split
 from qe_ray.doctor.findings import Findings
 from qe_ray.doctor.synthetic import Size, write_data, write_predictor
 from qe_ray.doctor.versions import version_problems, versions
-from qe_ray.errors import InputError, RunError
+from qe_ray.errors import InputError, RunError, first_line
 from qe_ray.features.cache import disk
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.live import LiveFeatures
@@ -114,4 +114,4 @@ def examine(expected_versions: Mapping[str, str | None], has_gpu: bool | None = 
         with Scratch() as scratch, disk.moved_to(Path(scratch)):
             return replace(found, **_trial_run(compute, Path(scratch)))
     except (RuntimeError, OSError, InputError) as error:
-        return replace(found, problems=[*problems, f"fails a trial run: {str(error).strip().splitlines()[0]}"])
+        return replace(found, problems=[*problems, f"fails a trial run: {first_line(error)}"])

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from qe_ray.backbones.hub_errors import hub_trouble
 from qe_ray.errors import InputError
 from qe_ray.model.store import MANIFEST, Manifest, read_manifest
 from qe_ray.storage import Location
@@ -41,10 +42,8 @@ def download_ensemble(repository: str, revision: str | None, refusal: str) -> Lo
         try:
             return Path(hf_hub_download(repository, name, revision=revision))
         except Exception as error:
-            # The client passes on its HTTP library's errors too, which share no base class with its own.
-            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise InputError(
-                f"{refusal}, and the Hugging Face hub gave no {name} for {repository} ({cause})"
+                f"{refusal}, and the Hugging Face hub gave no {name} for {repository}: {hub_trouble(error)}"
             ) from error
 
     # The folder is named after the commit, so a push in the meantime cannot mix two versions.

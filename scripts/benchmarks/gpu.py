@@ -33,7 +33,13 @@ from scripts.benchmarks.common import begin, markdown, timed
 MEMBERS = 14
 # fairseq's WMT19 En-De model: 270M parameters.
 PAPER = Size(hidden=1024, layers=6, encoder_ffn=8192, decoder_ffn=4096, vocabulary=42_024)
-MODELS = [(2, "thin"), ("all", "thin"), ("all", "thick")]
+MODELS: dict[str, dict[str, Any]] = {
+    "2 sites, thin": {"adapters.sites": 2, "adapters.neck": "thin"},
+    "all sites, thin": {"adapters.sites": "all", "adapters.neck": "thin"},
+    "all sites, thick": {"adapters.sites": "all", "adapters.neck": "thick"},
+    "rank 32, top 2 layers": {"adapters.sites": 0, "adapters.rank": 32, "adapters.layers": 2},
+    "rank 32, all layers": {"adapters.sites": 0, "adapters.rank": 32, "adapters.layers": "all"},
+}
 COMPUTE = Compute.here(training=True)
 ON_CUDA = COMPUTE.device.type == "cuda"
 
@@ -84,14 +90,14 @@ def main() -> None:
         os.environ["QE_RAY_CACHE"] = str(folder / "cache")
         predictor = str(write_predictor(folder / "model", SMALL if arguments.small else PAPER))
         data = write_data(folder / "data", train=arguments.sentences, dev=8)
-        for sites, neck in MODELS:
-            space = Space.of({"pair": "en-de", "predictor": predictor, "adapters.sites": sites, "adapters.neck": neck})
-            rows.append([sites, neck, *measure(run := begin(space, data, folder / f"{sites}-{neck}"))])
+        for number, (name, adapters) in enumerate(MODELS.items()):
+            space = Space.of({"pair": "en-de", "predictor": predictor} | adapters)
+            rows.append([name, *measure(run := begin(space, data, folder / f"run-{number}"))])
         # A random model seldom stops, so this is the worst case: about three subwords for each of the source's.
         sources = [segment.src_tokens for segment in run.corpus("train")]
         translating, _ = timed(lambda: translate(run.models(COMPUTE), predictor, sources))
     print(f"Sentences a second on {COMPUTE.name} in {COMPUTE.precision}; its peak is {peak_flops() / 1e12:.2f} TFLOPS")
-    header = ["sites", "neck", "first epoch", "later epoch", "of the peak", "GB used, of our estimate", "checkpoint"]
+    header = ["adapters", "first epoch", "later epoch", "of the peak", "GB used, of our estimate", "checkpoint"]
     print(markdown([*header, f"predicting, {MEMBERS} members"], *rows))
     print(f"Translating: {len(sources) / translating:,.1f}")
 

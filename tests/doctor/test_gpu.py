@@ -31,8 +31,8 @@ def test_on_the_stand_in_device(tmp_path):
 def test_finding_a_gpu_switches_off_cudnn_attention(monkeypatch, request):
     request.addfinalizer(lambda: torch.backends.cuda.enable_cudnn_sdp(True))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(name="H100", total_memory=80))
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: not including_emulation)
+    about = SimpleNamespace(name="H100", total_memory=80, major=9)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: about)
     gpu = hardware.find_gpu.__wrapped__()
     assert (gpu.device.type, gpu.has_bf16, torch.backends.cuda.cudnn_sdp_enabled()) == ("cuda", True, False)
 
@@ -64,7 +64,7 @@ PathFinder.find_spec = lambda name, *where: None if name in {NOT_ON_A_BARE_HOST}
 socket.socket.connect = None
 import qe_ray.cli
 for module in pkgutil.walk_packages(qe_ray.__path__, "qe_ray."):
-    if module.name.split(".")[1] in ("predictors", "features", "estimator", "runs", "ensemble"):
+    if module.name.split(".")[1] in ("backbones", "features", "model", "scoring"):
         __import__(module.name)
 qe_ray.cli.main()
 """

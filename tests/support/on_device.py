@@ -19,12 +19,13 @@ from qe_ray.scoring.scorer import Scorer
 from qe_ray.training.folder.records import TrialRecord
 from qe_ray.training.recorded import RecordedTrial, TrainingData, train_here
 from support import tiny
-from support.common import assert_same_scores, command, models_of, rows_of, segments_of
+from support.common import assert_same_scores, command, lines_of, models_of, rows_of, segments_of, write_table
 from support.runs import begin, first_lines
 
 EVIDENCE = {f"evidence.{name}": True for name in ("edit_hints", "edit_rates", "lexicon", "surface", "character_forms")}
 MIXED = {"context.width": 8, "context.mixed_links": True}
 ADAPTED = {"evidence.adapted_hints": True}
+DEEP = {"input": "baseline", "adapters.sites": 0, "adapters.rank": 2, "adapters.layers": 1, "context.width": 8}
 KINDS = {
     "the paper's": ("fairseq-post-norm-joined", {}),
     "baseline": ("thumt-pre-norm", {"input": "baseline", "adapters.sites": 3, "pooling": "mean"}),
@@ -35,6 +36,9 @@ KINDS = {
     "adapted": ("t5", {"input": "forced", "adapters.sites": 1, "adapted_pe.model": str(tiny.FAIRSEQ)} | ADAPTED),
     "fine-tuned": ("fairseq-post-norm-joined", {"fine_tune": True, "hter_pooling": "mean"}),
     "encoder": ("bert", {"adapters.sites": 2, "context.width": 8}),
+    "low-rank": ("t5", {"input": "forced", "adapters.sites": 0, "adapters.rank": 2, "train.clip": 1.0}),
+    "low-rank, apart": ("bert", DEEP | {"apart_layers": 1, "train.batch_tokens": 300}),
+    "error spans": ("xlmr", DEEP | {"loss.errors": 1, "loss.da": 1, "loss.pairwise": 0.5, "context.peaks": True}),
     "plain encoder": ("rembert", {"input": "baseline", "adapters.sites": 1}),
 }
 
@@ -50,6 +54,17 @@ def counted(work):
     return stand_in.waits.total(), stand_in.uploads.total()
 
 
+def rated(data):
+    """Two translations of each source, one with a major error."""
+    (folder := data / "rated").mkdir()
+    for name in ("train", "dev"):
+        rows = zip(rows_of(data / name), lines_of(data / f"{name}.source_tags"), strict=True)
+        good = [row | {"pe": row["mt"], "source_tags": tags, "errors": [], "da": 1.0} for row, tags in rows]
+        wrong = {"errors": [{"start": 0, "end": 3, "severity": "major"}], "da": -1.0}
+        write_table(folder / f"{name}.jsonl", good + [row | wrong | {"mt": f"qqq {row['mt']}"} for row in good])
+    return folder
+
+
 @pytest.fixture(params=KINDS)
 def run(request, predictor_path, pairs_data, tmp_path):
     family, settings = KINDS[request.param]
@@ -57,12 +72,8 @@ def run(request, predictor_path, pairs_data, tmp_path):
         settings = settings | {"companion.predictor": str(predictor_path(companion))}
     space = {"pair": "en-de", "predictor": str(predictor_path(family)), "train.epochs": 2, "train.batch_size": 8}
     (tmp_path / "space.yaml").write_text(json.dumps(space | {"train.learning_rate": 0.003} | settings))
-    return begin(
-        tmp_path / "space.yaml",
-        [],
-        first_lines(pairs_data / "en-de", tmp_path / "data", train=16, dev=8),
-        tmp_path / "run",
-    )
+    data = first_lines(pairs_data / "en-de", tmp_path / "data", train=16, dev=8)
+    return begin(tmp_path / "space.yaml", [], rated(data) if "loss.errors" in settings else data, tmp_path / "run")
 
 
 def test_the_stand_in_notices_mixed_devices_and_waiting():
@@ -104,7 +115,7 @@ def trained_here(space, data, draws, tmp_path_factory):
     return str(run.ensemble)
 
 
-def test_checking_input_leaves_the_gpu_alone(trained_here, space, own_data, predictor_path, tmp_path):
+def test_checking_input_leaves_the_gpu_alone(trained_here, space, data, own_data, predictor_path, tmp_path):
     from qe_ray.config.files import load_space
     from qe_ray.data.split import ReadOptions
     from qe_ray.storage import Location
@@ -123,7 +134,7 @@ def test_checking_input_leaves_the_gpu_alone(trained_here, space, own_data, pred
         assert (
             prepared.aligner
             and prepared.translator
-            and all(pieces for _, pieces in scorer.check(segments_of(own_data / "dev")))
+            and all(pieces for _, pieces in scorer.check(segments_of(data / "dev")))
         )
 
 
@@ -142,6 +153,17 @@ def test_alignment_is_the_cpus(predictor_path, data):
     sentences = [(segment.src_tokens, segment.post_edit) for segment in segments_of(data / "test")]
     there = WordAligner(replace(models, compute=Compute.here("fp32")), "tiny")
     assert there(sentences) == WordAligner(models, "tiny")(sentences)
+
+
+def test_the_device_stands_in_for_apples_gpu_which_is_refused_if_it_computes_wrongly(monkeypatch):
+    monkeypatch.setattr(hardware, "MPS", stand_in.DEVICE)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 10**10)
+    assert Compute.here(training=True, device="mps") == Compute(stand_in.DEVICE, "fp32", "Apple GPU (MPS)")
+    attend = F.scaled_dot_product_attention
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *given: attend(*given[: 3 + given[0].is_cpu]))
+    with pytest.raises(qe_ray.InputError, match="computes wrongly"):
+        Compute.here(device="mps")
 
 
 def test_doctor_finds_the_device_and_notices_one_that_computes_wrongly():

@@ -1,6 +1,7 @@
 """Before any work on a node: can it run our code, use its GPU, and reach the storage and models?"""
 
 import socket
+import sys
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -30,10 +31,13 @@ def require_held_gpu() -> None:
     """Ray counts GPUs without asking torch, which would quietly compute on one CPU thread instead."""
     import ray
 
-    if ray.get_gpu_ids():
-        from qe_ray.hardware import require_gpu
+    # Importing torch takes seconds, which a node's check without a GPU is spared.
+    if (held := bool(ray.get_gpu_ids())) or sys.platform == "darwin":
+        from qe_ray import hardware
 
-        require_gpu(_this_node())
+        hardware.may_take_mps = held
+    if held:
+        hardware.require_gpu(_this_node())
 
 
 @dataclass(frozen=True)
@@ -89,8 +93,8 @@ def _gpu_facts() -> tuple[int, str]:
     from qe_ray import hardware
 
     gpu = hardware.find_gpu()
-    assert gpu is not None
-    return gpu.memory_bytes, hardware.Compute.here().precision
+    # A Mac whose MPS does not work has none.
+    return gpu.memory_bytes if gpu else 0, hardware.Compute.here().precision
 
 
 def ask_a_gpu() -> tuple[int, str]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
+from qe_ray.config.values import gpu_slots
 from qe_ray.errors import InputError
 
 _REMINDER_SECONDS = 30
@@ -29,10 +30,9 @@ def check_before_start(address: str | None, cpus: float, gpus: float | str | Non
         return
     if sys.platform == "win32":
         raise InputError("on Windows, a local Ray cannot be kept off the network; use WSL, --address or --job-server")
-    import torch
+    from qe_ray.hardware import gpu_count
 
-    # Counting GPUs takes hold of none.
-    for kind, wanted, present in (("CPUs", cpus, local_cpus()), ("GPUs", gpus, torch.cuda.device_count())):
+    for kind, wanted, present in (("CPUs", cpus, local_cpus()), ("GPUs", gpus, gpu_count())):
         if isinstance(wanted, int | float) and wanted > present:
             raise InputError(
                 f"{asker}: {wanted:g} {kind} are asked for, but this machine has {present} that torch can use"
@@ -59,8 +59,9 @@ def live_nodes() -> list[dict[str, Any]]:
 
 
 def slots_on(node: dict[str, Any], cpus: float, gpus: float) -> int:
-    wanted = {"CPU": cpus, "GPU": gpus}
-    return min(int(node["Resources"].get(kind, 0) / each + 1e-6) for kind, each in wanted.items() if each)
+    present = node["Resources"]
+    by_cpus = [int(present.get("CPU", 0) / cpus + 1e-6)] if cpus else []
+    return min(by_cpus + ([gpu_slots(present.get("GPU", 0), gpus)] if gpus else []))
 
 
 def slots(cpus: float, gpus: float, without: Collection[str] = ()) -> int:

@@ -41,6 +41,8 @@ _DRIVER = {
 _WORKER = {
     # A worker that was given no GPU must not see one.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
+    # An operator that Apple's GPU lacks runs on the CPU. torch reads this as it is imported.
+    "PYTORCH_ENABLE_MPS_FALLBACK": "1",
     "TOKENIZERS_PARALLELISM": "false",
     # glibc would hand each batch's activations back to the system, and pay page faults for the next batch's.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
@@ -111,6 +113,15 @@ def _init(**options: Any) -> None:
         os.close(terminal)
 
 
+def _local_gpus() -> int | None:
+    """None leaves the count to Ray. On Apple Silicon it always finds one, whether or not torch can use it."""
+    if sys.platform != "darwin":
+        return None
+    from qe_ray.hardware import gpu_count
+
+    return gpu_count()
+
+
 def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
     # Sockets live under this folder, and their paths are limited to about 100 bytes.
     scratch = Path(tempfile.mkdtemp(prefix="qe-", dir="/tmp" if Path("/tmp").is_dir() else None))
@@ -131,6 +142,7 @@ def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
             include_dashboard=False,
             # Ray heeds a container's CPU limit by itself, but not a process's affinity.
             num_cpus=local_cpus() if local_cpus() != os.cpu_count() else None,
+            num_gpus=_local_gpus(),
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=str(scratch),
             # Workers get the real home back, with its model cache and credentials.

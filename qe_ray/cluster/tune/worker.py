@@ -1,11 +1,13 @@
 """A trial as Ray Tune sees it. One worker runs many trials, and keeps its predictor and data between them."""
 
+import os
 from typing import Any
 
 import ray
 import torch
 from ray import tune
 
+from qe_ray import hardware
 from qe_ray.cluster.runtime.preflight import Needs
 from qe_ray.cluster.tune.stopping import cost_class
 from qe_ray.config.values import SettingError
@@ -61,6 +63,9 @@ class TrialWorker(tune.Trainable):
                 str(error) if isinstance(error, RunError | SettingError) else f"{type(error).__name__}: {error}"
             )
             run.save(record)
+            if hardware.gpu_is_broken():
+                # Only a new process gets a working GPU again. Tune starts one, which finds this trial ended.
+                os._exit(1)
         # Optuna is told a trial's last report, so each report is the best so far.
         score = {} if record.score is None else {"score": record.score}
         # Only at a rung are the best weights sure to be saved, so only then does ASHA get to hear of the trial.

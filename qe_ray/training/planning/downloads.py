@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from qe_ray.backbones.hub_errors import hub_trouble
 from qe_ray.backbones.sources import SMALL_FILES, WEIGHT_FILES, ModelSource, pin
 from qe_ray.errors import InputError
 from qe_ray.scratch import Scratch
@@ -22,7 +23,7 @@ def _missing_bytes(name: str, revision: str | None) -> int:
 
     if Path(name).expanduser().exists():
         return 0
-    with suppress(OSError, ValueError):
+    with suppress(Exception):
         for patterns in WEIGHT_FILES:
             if files := snapshot_download(name, revision=revision, allow_patterns=patterns, dry_run=True):
                 return sum(file.file_size or 0 for file in files if file.will_download)
@@ -37,8 +38,8 @@ def _write_random_model(name: str, revision: str | None, folder: Path) -> None:
     try:
         shutil.copytree(snapshot_download(name, revision=revision, allow_patterns=SMALL_FILES), folder)
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name}: its configuration cannot be read ({str(error).splitlines()[0]})") from error
+    except Exception as error:
+        raise InputError(f"{name}: its configuration cannot be read: {hub_trouble(error)}") from error
     named = json.loads((folder / "config.json").read_bytes()).get("architectures") or [""]
     build: Any = getattr(transformers, named[0], transformers.AutoModel.from_config)
     # Initialising each layer in its own way takes many times as long.

@@ -13,8 +13,10 @@ import torch
 
 from qe_ray.config.settings import Search, TrialSettings, with_companions
 from qe_ray.config.space import Space
+from qe_ray.config.values import gpu_slots
 from qe_ray.data.labelling import needs_links
 from qe_ray.features.cache import disk
+from qe_ray.hardware import gpu_count
 from qe_ray.training.pipeline import prepare_request
 from qe_ray.training.planning.downloads import Downloads
 from qe_ray.training.planning.timing import Stopwatch, TrialTiming
@@ -62,8 +64,9 @@ class _Planner:
         ended = sum(record.state != "running" for record in self.run.records())
         self.left = 0 if self.begun and self._out_of_time() else max(0, self.settings.search.trials - ended)
         resources = self.settings.resources
-        gpus = torch.cuda.device_count() / (1 if isinstance(resources.gpus, str) else resources.gpus or math.inf)
-        self.slots = max(1, min(cpus // resources.cpus, int(gpus) or cpus))
+        each = 1 if isinstance(resources.gpus, str) else resources.gpus
+        gpus = gpu_slots(gpu_count(), each) if each else 0
+        self.slots = max(1, min(cpus // resources.cpus, gpus or cpus))
         self.watch, self.trials = Stopwatch(prepared, self.rows["train"]), typical_trials(prepared.space)
 
     def _out_of_time(self) -> bool:

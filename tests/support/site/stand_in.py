@@ -64,6 +64,8 @@ def _watch(operator, arguments, options):
         waits[str(kind)] += any(_on_host(index) or index.dtype == torch.bool for index in indices)
     if any(_on_host(operand) and operand.dim() for operand in operands):
         raise RuntimeError(f"{operator}: got tensors on both the host and the stand-in device")
+    if any(isinstance(operand, OnDevice) and operand.dtype == torch.float64 for operand in operands):
+        raise TypeError(f"{operator}: like Apple's GPU, the stand-in has no float64")
     if kind in _NEED_THE_RESULT:
         waits[str(kind)] += 1
 
