@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from qe_ray.text.inflection import Word, stem, words_of
 from qe_ray.text.languages import language_of, script_of
-from qe_ray.text.markup import blanked
+from qe_ray.text.markup import blanked, without
 
 # The tags of columns that are named source and target, and so serve any pair.
 ANY_SOURCE, ANY_TARGET = "source", "target"
@@ -40,7 +41,7 @@ class Term:
 
     @property
     def is_name(self) -> bool:
-        return self.targets == (self.source,)
+        return self.targets == (self.source,) and not self.source.islower()
 
 
 class PhraseIndex:
@@ -115,7 +116,6 @@ class Glossary:
                 wordings[spelling] += kept + targets
         terms = {source: _term(source, own) for source, own in wordings.items() if own}
         cased = {s for s, term in terms.items() if term.is_name or (s.isupper() and len(s) <= _LONGEST_ACRONYM)}
-        cased = {source for source in cased if not source.islower()}
         self._by_pair[source_tag, target_tag] = terms, PhraseIndex(terms, language_of(source_tag), cased)
         return self._by_pair[source_tag, target_tag]
 
@@ -127,10 +127,15 @@ class Glossary:
         """Those that the translation of `src` must respect, in the source's order."""
         terms, index = self._terms(source_tag, target_tag)
         # Terms with one stem, such as organ and organe, could each be the one that is meant.
-        places = itertools.groupby(index.find(blanked(src)), lambda word: word.start)
+        places = itertools.groupby(index.find(_without_identifiers(blanked(src))), lambda word: word.start)
         found = dict.fromkeys(_merged([terms[word.text] for word in words]) for _, words in places)
         everywhere = [Term("", (), terms[""].forbidden)] if "" in terms and terms[""].forbidden else []
         return [*found, *everywhere]
+
+
+def _without_identifiers(text: str) -> str:
+    """The page of contact_page.html is not translated."""
+    return without(text, [word.span() for word in re.finditer(r"\w+", text) if "_" in word[0].strip("_")])
 
 
 def _term(source: str, wordings: Sequence[Wording]) -> Term:

@@ -29,7 +29,9 @@ _FLEETING_VOWELS = frozenset(["ar", "be", "bg", "bs", "cs", "he", "hr", "is", "p
 _VOWELS = regex.compile("(?<=.)[aeiouyаеиіоуыэюяьъاويةוי]")
 # Consonants soften before an ending: katu and kadun, kitap and kitabı.
 _SOFTENING, _HARD = frozenset(["az", "et", "fi", "tr"]), str.maketrans("dbgı", "tpki")
-_FINAL_LETTERS = str.maketrans("ךםןףץ", "כמנפצ")
+_VARIANTS = str.maketrans("ךםןףץł", "כמנפצl")
+# What a dictionary's form has and others lack: Turkish and Hungarian infinitives, and Semitic feminines.
+_CITATION_ENDING = regex.compile("(?<=..)(?:m[ae]k|ni|[הة])$")
 _SEPARABLE = regex.compile(r"(?:ab|an|auf|aus|ein|herunter|hinzu|hoch|mit|vor|zurück|zu|aan|af|in|op|uit|toe)(\w{3,}n)")
 
 
@@ -75,7 +77,7 @@ def stem(word: str, language: str) -> str:
 @lru_cache(50_000)
 def _plain(word: str, language: str) -> str:
     """Without case and accents, so that Mutter is in Mütter."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", lower(word, language).casefold())).translate(_FINAL_LETTERS)
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", lower(word, language).casefold())).translate(_VARIANTS)
     return regex.sub(r"(.)\1", r"\1", plain.translate(_HARD)) if language in _SOFTENING else plain
 
 
@@ -83,11 +85,13 @@ def _cores(word: str, language: str) -> set[str]:
     """What may be left of a word when it is inflected."""
     plain = _plain(word, language)
     cores = {plain[: len(plain) - (len(plain) > 3) - (len(plain) > 5)], _plain(stem(word, language), language)}
+    if language in ("ar", "he", "hu", "tr"):
+        cores.add(_CITATION_ENDING.sub("", plain))
     if language in ("de", "nl") and (verb := _SEPARABLE.fullmatch(word)):
         cores |= _cores(verb[1], language)
     if language in _PREFIXING and len(plain) > 4:
         cores |= {core[2:] for core in cores}
-    return {core for core in cores if len(core) >= min(3, len(plain))}
+    return {core for core in cores if len(core) >= min(3 - (language in ("ar", "he")), len(plain))}
 
 
 def _has_word(word: str, others: Collection[str], language: str) -> bool:
@@ -99,11 +103,17 @@ def _has_word(word: str, others: Collection[str], language: str) -> bool:
             return True
         for core in cores:
             at = other.find(core)
-            is_compound = at >= 0 and language in _COMPOUNDING and len(core) > 4
+            is_compound = len(core) > 4 and (at > 0 or (at == 0 and language in _COMPOUNDING))
             if is_compound or ((at == 0 or (at > 0 and anywhere)) and len(other) - at - len(plain) <= longest_ending):
                 return True
-    if language not in _FLEETING_VOWELS or len(skeleton := _VOWELS.sub("", plain)) < 2:
+    skeleton = _VOWELS.sub("", plain.removesuffix("ni") if language == "hu" else plain)
+    if language == "hu" and len(skeleton) > 2:
+        return any(_VOWELS.sub("", other).startswith(skeleton) and other[:3] == plain[:3] for other in others)
+    if language not in _FLEETING_VOWELS or len(skeleton) < 2:
         return False
+    # den and dnem.
+    if any(other.startswith(skeleton) and len(other) - len(skeleton) <= longest_ending for other in others):
+        return True
     before, after = ".{0,3}" if anywhere else "", ".?" if len(skeleton) > 2 else ""
     pattern = regex.compile(before + regex.escape(skeleton) + after)
     return any(pattern.fullmatch(_VOWELS.sub("", other)) for other in others)

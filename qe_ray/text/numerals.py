@@ -1,16 +1,14 @@
-"""The values of numbers in any locale's digits and separators, and how each language spells them."""
+"""The values of numbers in any locale's digits and separators."""
 
 import re
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
 from qe_ray.text import cldr
 from qe_ray.text.languages import language_of
-from qe_ray.text.units import currency_before, unit_after
+from qe_ray.text.units import currency_before, unit_after, unit_per
 
 # Their writers use either separator, by country or by habit.
 _MIXED_CUSTOM = frozenset(["es", "es-419", "ar", "fa", "ps", "ur", "de-CH", "fr-CH", "it-CH", "en-ZA"])
@@ -29,8 +27,11 @@ _SCALES = {
 # A sign, not the dash of a range; or a word that may stand for one.
 _MINUS = re.compile(
     r"(?:(?<!\d\s)(?<![A-Za-z\d%°.)\u00c0-\u2e7f-])[-−–][$€£¥]?"
-    r"|(?P<word>m[ií]nus |moins |men?os? |минус |零下|负|マイナス))$"
+    r"|(?P<word>m[ií]nus |moins |men?os? |negative |(?:fell|dropped) by |down |минус |零下|负|マイナス))$"
 )
+_BELOW_ZERO = re.compile(r"[^\d.;]{1,24}?(?:below|unter [Nn]ull|sous zéro|bajo cero|sotto ?zero|de zero|ниже нуля)")
+# The rest of a telephone number such as 01 23 45 67 89.
+_MORE_DIGITS = re.compile(r"(?:[ -]\d{2,4}){3}")
 _RELATION = re.compile(r"(?<![-=<>])(<=|>=|\+/-|[<>≤≥±＜＞≦≧])\s?$")
 _RELATIONS = {"<=": "≤", ">=": "≥", "+/-": "±", "＜": "<", "＞": ">", "≦": "≤", "≧": "≥"}
 _MOST_DIGITS = 30
@@ -52,6 +53,9 @@ class Numeral:
     # All that its unit or currency could be, and its place with that.
     units: frozenset[str] = frozenset()
     extent: tuple[int, int] = (0, 0)
+    per: frozenset[str] = frozenset()
+    # Whether it starts with a zero that matters, unlike that of a day or an hour.
+    is_padded: bool = False
     # Such as < or ±.
     relation: str = ""
 
@@ -109,16 +113,17 @@ def _numeral(text: str, match: re.Match[str], tag: str) -> Numeral:
     if sign := _MINUS.search(text, max(0, start - 12), start):
         values = {-value for value in values} | (values if sign["word"] else set())
         start = start if sign["word"] else sign.start()
-    elif text.endswith("-", 0, start):
-        # The hyphen of COVID-19 may get a space before it in translation, and then looks like a sign.
+    elif text.endswith("-", 0, start) or _BELOW_ZERO.match(text, end):
+        # 5 below zero is -5. And the hyphen of COVID-19 may get a space before it, and then looks like a sign.
         values |= {-value for value in values}
-    units, last = unit_after(text, end, language)
+    units, last = unit_after(text, end, tag)
     scaled: frozenset[Decimal] = frozenset()
     if (scale := _scale_words(language).match(text, end)) and scale.end() >= last:
         scaled = frozenset(value.scaleb(int(str(scale.lastgroup)[1:].partition("_")[0])) for value in values)
-        after, beyond = unit_after(text, scale.end(), language)
+        after, beyond = unit_after(text, scale.end(), tag)
         # In 5 m, the m is a million or a metre.
         units, end, last = after | (units if scale.end() == last else set()), scale.end(), beyond
+    per, last = unit_per(text, last, tag) if units else (frozenset(), last)
     relation = _RELATION.search(text, max(0, min(first, start) - 4), min(first, start))
     return Numeral(
         text=text[start:end],
@@ -130,6 +135,8 @@ def _numeral(text: str, match: re.Match[str], tag: str) -> Numeral:
         scaled=scaled,
         units=currency or units,
         extent=(min(first, start), end if currency else last),
+        per=per,
+        is_padded=bool(re.fullmatch(r"0\d+", written) and (len(written) > 2 or _MORE_DIGITS.match(text, end))),
         relation=_RELATIONS.get(relation[1], relation[1]) if relation else "",
     )
 
@@ -160,23 +167,3 @@ def find_numerals(text: str, tag: str) -> list[Numeral]:
         numeral = _numeral(text, match, tag)
         found.append(_joined(found.pop(), numeral, text) if found and _continues(found[-1], numeral) else numeral)
     return found
-
-
-@cache
-def _speller(language: str) -> Any:
-    from unicode_rbnf import RbnfEngine
-
-    code = {"nb": "no", "tl": "fil"}.get(language, language)
-    return RbnfEngine.for_language(code) if code in RbnfEngine.get_supported_languages() else None
-
-
-@lru_cache(4096)
-def spellings(value: int, language: str) -> frozenset[str]:
-    """As a cardinal, an ordinal and a year, in lower case. Empty where we do not know the language's numerals."""
-    from unicode_rbnf import FormatPurpose
-
-    texts: set[str] = set()
-    for purpose in FormatPurpose if _speller(language) else ():
-        with suppress(Exception):  # It has no one error for a kind of numeral that a language lacks.
-            texts |= set(_speller(language).format_number(value, purpose).text_by_ruleset.values())
-    return frozenset(text.replace("\xad", "").casefold() for text in texts)

@@ -33,7 +33,7 @@ _PATTERNS = {
     "qt": r"%L?(?:[1-9](?![.,]?\d|\$)|n(?![a-z]))",
     "printf": rf"%(?:\d+\$|\[\d+\])?[-+#0'I,]{{0,3}}{_WIDTH}(?:<PRI\w+>|{_LENGTH}[sdiouxXfFeEgGcCpSraqvwtTb@])",
     # In prose, the sign means per cent after a digit (5%ig), and before a number or an ending (%20de, %-kal).
-    "likely printf": rf"(?<!\d)%(?:\d+\$)?(?:(?:0\d)?(?:\.\d+)?l?l?[sdfu@]"
+    "likely printf": rf"(?<!\d)%(?:\d+\$)?(?:(?<!\}}%)(?:0\d)?(?:\.\d+)?l?l?[sdfu@]"
     rf"|[-+#0']?{_WIDTH}{_LENGTH}[sdifgxXucrv](?![a-zß-ž]))",
     "stray": "%",
     "date": r"%[-_0EO]?[A-Za-z]",

@@ -8,12 +8,13 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from qe_ray.text import cldr
+from qe_ray.text.languages import language_of, script_of
 
 # Babel lacks CLDR's conversions. By dimension: CLDR's name, the size in the first unit, and common symbols.
 _TABLE = {
     "length": "meter 1 m 公尺, kilometer 1e3 km 公里 千米 キロ, centimeter 1e-2 cm 公分 厘米 センチ, "
     "millimeter 1e-3 mm, micrometer 1e-6 μm µm, nanometer 1e-9 nm, mile 1609.344 mi, yard 0.9144 yd, "
-    "foot 0.3048 ft, inch 0.0254, nautical-mile 1852",
+    "foot 0.3048 ft, inch 0.0254, nautical-mile 1852, mile-scandinavian 1e4",
     "area": "square-meter 1 m² m2, square-kilometer 1e6 km² km2, square-centimeter 1e-4 cm² cm2, hectare 1e4, "
     "square-mile 2589988, square-foot 0.092903 ft², acre 4046.86",
     "mass": "gram 1 g, kilogram 1e3 kg kilo kilos Kilo 公斤 千克 キロ, milligram 1e-3 mg, microgram 1e-6 μg µg mcg, "
@@ -35,6 +36,7 @@ _TABLE = {
     "torque": "newton-meter 1 Nm N·m, pound-force-foot 1.35582 ft-lb ft·lb lb-ft",
     "electric": "ampere 1 A, milliampere 1e-3 mA",
     "electric voltage": "volt 1 V, millivolt 1e-3 mV, kilovolt 1e3 kV",
+    "dose": "international-unit 1 IU IE UI МЕ",
     "concentr": "percent 1 % ％ ٪, permille 0.1 ‰",
 }
 # A name may be the start of one of these, which CLDR does not spell in every way: 60 miles an hour, 5 metri quadri.
@@ -45,14 +47,17 @@ _OR_ELSE = {
     **{"gallon": "gallon-imperial", "kilowatt-hour": "kilowatt", "newton-meter": "meter"},
 }
 _CURRENCY_SIGNS = {
-    "$": "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP BRL",
+    "$": "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP",
     "¥": "JPY CNY",
     "￥": "JPY CNY",
-    "元": "CNY TWD HKD",
+    "元": "CNY",
     "円": "JPY",
     "RMB": "CNY",
     "US$": "USD",
     "R$": "BRL",
+    "TL": "TRY",
+    "руб": "RUB",
+    "грн": "UAH",
     "kr": "SEK NOK DKK",
     **{"€": "EUR", "£": "GBP EGP", "₹": "INR", "₽": "RUB", "₩": "KRW", "원": "KRW", "₺": "TRY", "₴": "UAH", "₪": "ILS"},
     **{"zł": "PLN", "Kč": "CZK", "Fr": "CHF", "฿": "THB", "₫": "VND", "ドル": "USD CAD AUD", "달러": "USD CAD AUD"},
@@ -105,14 +110,19 @@ def _currency_names(locale: Any) -> Iterator[tuple[str, str, bool]]:
     """People say dollars for US dollars, so a name's noun stands for all the currencies that have it."""
     canadian, australian = (_WORDS.findall(locale.currencies.get(code, code))[:1] for code in ("CAD", "AUD"))
     noun = slice(1) if canadian == australian else slice(-1, None)
-    for code in CURRENCIES:
-        names = [locale.currencies.get(code, code), *locale._data["currency_names_plural"].get(code, {}).values()]
-        for name in (name for name in names if name != code):
-            yield from ((text, code, True) for text in (_spaced(name), *_WORDS.findall(name)[noun]))
+    names = [
+        (name.lower(), code)
+        for code in CURRENCIES
+        for name in (locale.currencies.get(code, code), *locale._data["currency_names_plural"].get(code, {}).values())
+        if name != code
+    ]
+    nouns = {word for name, _ in names for word in _WORDS.findall(name)[noun]}
+    for name, code in names:
+        yield from ((text, code, True) for text in (_spaced(name), *nouns.intersection(_WORDS.findall(name))))
 
 
 @lru_cache(64)
-def _names(language: str) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+def _names(tag: str) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     """The units that each symbol may mean, and each word in lower case."""
     symbols: dict[str, set[str]] = defaultdict(set)
     words: dict[str, set[str]] = defaultdict(set)
@@ -121,10 +131,13 @@ def _names(language: str) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
             symbols[symbol].add(name)
     for sign, codes in (*_CURRENCY_SIGNS.items(), *((code, code) for code in CURRENCIES)):
         symbols[sign].update(codes.split())
-    locale = cldr.locale(language)
+    # In Taiwan and Hong Kong, it is the local dollar.
+    if script_of(tag) == "Hant":
+        symbols["元"].update(["TWD", "HKD"])
+    locale = cldr.locale(tag)
     for text, name, is_word in (*_unit_names(locale), *_currency_names(locale)) if locale else ():
         (words[text.lower()] if is_word else symbols[text]).add(name)
-        if is_word and language == "en":
+        if is_word and language_of(tag) == "en":
             words[text.lower().replace("meter", "metre").replace("liter", "litre")].add(name)
         if is_word and name == "pound":
             words[text.lower()].add("GBP")
@@ -132,8 +145,8 @@ def _names(language: str) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
 
 
 @lru_cache(4096)
-def _leading(text: str, language: str) -> tuple[frozenset[str], int]:
-    symbols, words = _names(language)
+def _leading(text: str, tag: str) -> tuple[frozenset[str], int]:
+    symbols, words = _names(tag)
     for length in range(len(text), 0, -1):
         name = text[:length]
         # Without spaces, a Thai or Khmer abbreviation cannot be told from the start of a word.
@@ -148,13 +161,23 @@ def _leading(text: str, language: str) -> tuple[frozenset[str], int]:
     return frozenset(), 0
 
 
-def unit_after(text: str, at: int, language: str) -> tuple[frozenset[str], int]:
+def unit_after(text: str, at: int, tag: str) -> tuple[frozenset[str], int]:
     """All that the name after a number could mean, as pounds are money or weight, and where that name ends."""
     ahead = _spaced(text[at : at + _LONGEST_NAME])
     gap = re.match(r"(?: (?:de |d['’])?|-)?", ahead)
     skipped = gap.end() if gap else 0
-    units, length = _leading(re.sub("(?<=[°º]) ", "", ahead[skipped:], count=1), language)
+    units, length = _leading(re.sub("(?<=[°º]) ", "", ahead[skipped:], count=1), tag)
     return units, min(len(text), at + skipped + length + bool(re.match("[°º] ", ahead[skipped:]))) if units else at
+
+
+def unit_per(text: str, at: int, tag: str) -> tuple[frozenset[str], int]:
+    """As `unit_after`, for the kg of mg/kg. Here h, s and d can be nothing else."""
+    if not text.startswith("/", at):
+        return frozenset(), at
+    if short := re.compile(r"[hsd]\b").match(text, at + 1):
+        return frozenset([{"h": "hour", "s": "second", "d": "day"}[short[0]]]), short.end()
+    units, end = unit_after(text, at + 1, tag)
+    return units, end if units else at
 
 
 @cache

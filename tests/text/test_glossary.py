@@ -39,6 +39,9 @@ def messages(glossary, src, mt, pair="en-de"):
         ("en-ru", "account", "учётная запись", "In the account", "В учетной записи", "В аккаунте"),
         ("en-pl", "folder", "katalog", "In the folder", "W katalogu", "W folderze"),
         ("en-cs", "house", "dům", "In the house", "V domě", "V budově"),
+        ("en-cs", "day", "den", "One day ago", "Před jedním dnem", "Před týdnem"),
+        ("en-hu", "delete", "törölni", "Delete it", "Az elem törlése", "Az elem eltávolítása"),
+        ("en-tr", "delete", "silmek", "Delete it", "Bunu sil", "Bunu kaldır"),
         ("en-fi", "field", "kenttä", "In this field", "Tässä tekstikentässä", "Tällä pellolla"),
         ("en-tr", "book", "kitap", "Open your book", "Kitabınızı açın", "Defterinizi açın"),
         ("en-ar", "book", "كتاب", "Open the books", "افتح الكتب", "افتح الدفاتر"),
@@ -58,7 +61,15 @@ def test_a_term_is_found_in_any_form_and_missed_if_absent(pair, source, target, 
 
 
 @pytest.mark.parametrize(
-    "src", ["Start training", "It is here", "Open {train}", "The restraint", "Two windows", "It is hard. Drive-by"]
+    "src",
+    [
+        "Start training",
+        "It is here",
+        "Open {train} or my_train.html",
+        "The restraint",
+        "Two windows",
+        "It is hard. Drive-by",
+    ],
 )
 def test_what_only_resembles_a_term_is_none(src, tmp_path):
     glossary = read(tmp_path, "en,de\ntrain,Zug\nIT,EDV\nWindows,Windows\nhard drive,Festplatte\n")

@@ -19,8 +19,16 @@ __all__ = ["check", "inconsistent"]
 
 Check = Callable[[Texts], Iterator[Flag]]
 _CHECKS: tuple[Check, ...] = (
-    *(codes.tags, codes.markdown, codes.code_spans, arguments.placeholders, codes.urls, numbers.numbers),
-    *(amounts.part_numbers, debris.debris, shape.repetition, shape.length, shape.too_long),
+    *(codes.tags, codes.markdown, codes.code_spans, arguments.placeholders, codes.urls, codes.link_labels),
+    *(
+        numbers.numbers,
+        amounts.tolerances,
+        amounts.part_numbers,
+        debris.debris,
+        shape.repetition,
+        shape.length,
+        shape.too_long,
+    ),
 )
 # In Java's MessageFormat, any apostrophe quotes up to the next.
 _JAVA_QUOTED = re.compile(r"'[^']*+'?")

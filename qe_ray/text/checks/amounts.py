@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 
 from qe_ray.text.checks.texts import Texts
@@ -15,13 +15,23 @@ from qe_ray.text.units import CURRENCIES, converted, described, differ
 _TOLERANCE, _MOST_ROUNDED = 0.035, 0.12
 # Conversions are looked for among this many amounts of each side, and a range's two ends are this close.
 _MOST_CONVERTED, _LONGEST_GAP = 50, 5
-_PART_NUMBER = re.compile(r"(?<![A-Za-z0-9-])[A-Z0-9]++(?:[-/][A-Z0-9]++)*+(?![a-zß-ž])")
+_PART_NUMBER = re.compile(r"(?<![A-Za-z0-9-])(?:0x)?[A-Z0-9]++(?:[-/][A-Z0-9]++)*+(?![a-zß-ž])")
 # Amounts, and years such as FY2024, are translated; so are names with a small number, such as ACE2 or COVID-19.
-_NO_PART_NUMBER = re.compile(r"\d+-?[A-Z]+|[A-Z]+-?(?:19|20)\d\d.*|[^A-Z]*|\D*\d?\D*|.*[A-Z]{4}-?\d\d")
+_NO_PART_NUMBER = re.compile(r"(?!\d{3,}-[A-Z]$)\d+-?[A-Z]+|[A-Z]+-?(?:19|20)\d\d.*|[^A-Z]*|\D*\d?|.*[A-Z]{4}-?\d\d")
 _LONGEST_PART_NUMBER = 40
+_PLUS_MINUS = re.compile(r"±|\+ ?/? ?[-−–]|plus|más|mais|più|artı|плюс|正[负負]|プラス|플러스|[Tt]oler|[Tt]olér")
 
 # What a numeral, or several together, may amount to.
 _Amount = tuple[Sequence[Numeral], float, str]
+
+
+def _together(first: Numeral, second: Numeral, value: float, unit: str) -> Iterator[_Amount]:
+    """1/2 inch, or 5 feet 10 inches."""
+    for other, more in itertools.product(second.units, map(float, second.values)):
+        if not first.units and second.start - first.end == 1 and 0 < value < more:
+            yield [first, second], value / more, unit
+        elif first.units and (added := converted(more, other, unit)) and added[0] < 1:
+            yield [first, second], value + added[0], unit
 
 
 def _amounts(numerals: Sequence[Numeral]) -> list[_Amount]:
@@ -31,10 +41,7 @@ def _amounts(numerals: Sequence[Numeral]) -> list[_Amount]:
         # In 10 to 20 miles, the 10 are miles too.
         for unit, value in itertools.product(own.units or (close.units if close else ()), map(float, own.values)):
             found.append(([own], value, unit))
-            # 5 feet 10 inches.
-            for other, more in itertools.product(close.units, map(float, close.values)) if close and own.units else ():
-                if close and (added := converted(more, other, unit)) and added[0] < 1:
-                    found.append(([own, close], value + added[0], unit))
+            found += _together(own, close, value, unit) if close else []
     return [amount for amount in found if amount[2] not in CURRENCIES][: 4 * _MOST_CONVERTED]
 
 
@@ -61,10 +68,10 @@ def conversions(source: Sequence[Numeral], target: Sequence[Numeral]) -> set[Num
 
 def changed_units(texts: Texts, source: Sequence[Numeral], target: Sequence[Numeral]) -> Iterator[Flag]:
     """Of numbers that kept their value, where the source gives each of that value a unit, or a sign such as <."""
-    twins: dict[Decimal, dict[tuple[frozenset[str], str], Numeral]] = defaultdict(dict)
+    twins: dict[Decimal, dict[Hashable, Numeral]] = defaultdict(dict)
     for numeral in source:
         for value in numeral.scaled or numeral.values:
-            twins[value].setdefault((numeral.units, numeral.relation), numeral)
+            twins[value].setdefault((numeral.units, numeral.per, numeral.relation), numeral)
     for numeral in (numeral for numeral in target if numeral.units or numeral.relation):
         if not (own := [twin for value in numeral.scaled or numeral.values for twin in twins[value].values()]):
             continue
@@ -74,8 +81,16 @@ def changed_units(texts: Texts, source: Sequence[Numeral], target: Sequence[Nume
         if is_changed and numeral.values != {Decimal(-40)}:
             yield Flag("number", f"{was} became {now}", *numeral.extent)
             yield Flag("unit", f"{described(own[0].units)} became {described(numeral.units)}", *numeral.extent)
+        elif all(twin.per and numeral.per and twin.per.isdisjoint(numeral.per) for twin in own):
+            yield Flag("number", f"{was} became {now}", *numeral.extent)
+            yield Flag("unit", f"per {described(own[0].per)} became per {described(numeral.per)}", *numeral.extent)
         elif numeral.relation and all(twin.relation not in ("", numeral.relation) for twin in own):
             yield Flag("number", f"{own[0].relation}{was} became {numeral.relation}{now}", *numeral.extent)
+
+
+def tolerances(texts: Texts) -> Iterator[Flag]:
+    if "±" in texts.src.prose and not _PLUS_MINUS.search(texts.mt.prose):
+        yield Flag("number", "± is missing")
 
 
 def _part_numbers(text: str) -> dict[str, re.Match[str]]:

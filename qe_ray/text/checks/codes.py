@@ -23,7 +23,8 @@ _ALSO_WORDS = re.compile("<(area|button|code|font|input|label|link|mark|table|va
 _QUOTES = "`\"'“”„‘’‚«»‹›「」『』"
 # Punctuation or an ending that follows an address directly: example.org'a, example.org-on.
 _AFTER_ADDRESS = re.compile(r"(?:[)\]*`،؛؟।۔…].{0,20}|['’:-][^\W\d]{1,8})$")
-_MARKDOWN = {"link_open": "link", "image": "image", "strong_open": "bold text"}
+_REFERENCE = re.compile(r"(?<![\w\]])\[[^\W\d][^\[\]=]{1,200}+\]\[([a-z0-9][a-z0-9 -]{0,40}+)\]")
+_MARKDOWN = {"link_open": "link", "image": "image", "strong_open": "bold text", "em_open": "emphasis"}
 _LONGEST_MARKDOWN = 5000
 
 
@@ -75,16 +76,27 @@ def _parser() -> Any:
 def _rendered(text: str) -> Counter[str]:
     tokens = _parser().parseInline(text)[0].children
     # __init__ is a name, and an autolink is checked as an address.
-    return Counter(own.type for own in tokens if own.type in _MARKDOWN and own.markup not in ("__", "autolink"))
+    return Counter(own.type for own in tokens if own.type in _MARKDOWN and own.markup not in ("_", "__", "autolink"))
 
 
 def markdown(texts: Texts) -> Iterator[Flag]:
     """CommonMark's parser says whether a link or bold text would still be one."""
     src, mt = texts.src.text, texts.mt.text
-    if ("](" in src or "**" in src) and max(len(src), len(mt)) <= _LONGEST_MARKDOWN:
+    if ("](" in src or src.count("*") > 1) and max(len(src), len(mt)) <= _LONGEST_MARKDOWN:
         for name in _rendered(src) - _rendered(mt):
-            gap = re.search(r"\]\s+\(", mt) if name != "strong_open" else None
+            # Plain text has *emphasis* too, which a translator may leave out.
+            if name == "em_open" and mt.count("*") != src.count("*"):
+                continue
+            gap = re.search(r"\]\s+\(", mt) if name in ("link_open", "image") else None
             yield Flag("tag", f"Markdown's {_MARKDOWN[name]} is lost or broken", *(gap.span() if gap else ()))
+
+
+def link_labels(texts: Texts) -> Iterator[Flag]:
+    """Markdown's [text][label] finds its address by the label."""
+    labels = (found[1] for found in _REFERENCE.finditer(texts.src.text))
+    for label in itertools.islice(labels, MOST_FLAGS):
+        if f"][{label}]" not in texts.mt.text.lower():
+            yield Flag("url", f"the link to [{label}] is lost or broken")
 
 
 def _content(span: Markup) -> str:

@@ -7,38 +7,33 @@ from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal
 
 from qe_ray.text.checks.amounts import changed_units, conversions
-from qe_ray.text.checks.texts import Texts
+from qe_ray.text.checks.texts import Side, Texts
 from qe_ray.text.flags import Flag, shortened
-from qe_ray.text.numerals import Numeral, find_numerals, spellings
+from qe_ray.text.numerals import Numeral, find_numerals
+from qe_ray.text.spelling import SMALL, small_numerals, spellings
 
 _AFTERNOON = re.compile(r"\d\s?p\.?\s?m\b|下午|晚上|午後|오후|odpoledne|вечера|de la tarde", re.IGNORECASE)
 # 3月 is March, and the 1990s are in 20世纪.
 _CALENDAR = re.compile(r"\s?(?:[月월]|世[纪紀])")
-# Up to here, a number has too many spellings to list: both, a dozen, May, the day after tomorrow.
-_SMALL = 12
 # These are often inflected, or change their unit: a fortnight, a day, a century.
-_OFTEN_REWORDED = frozenset([*range(_SMALL + 1, 21), 24, 100, 1000])
+_OFTEN_REWORDED = frozenset([*range(SMALL + 1, 21), 24, 100, 1000])
 # Each search for a number in words reads the whole text.
 _MOST_UNMATCHED = 100
 _FEWEST_PHONE_DIGITS = 7
 _ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 
 
-def _has_leading_zero(numeral: Numeral) -> bool:
-    """That of a day or an hour means nothing."""
-    return len(numeral.written) > 2 and numeral.written.startswith("0") and numeral.written.isdigit()
-
-
 def _keys(numeral: Numeral, is_source: bool) -> list[Hashable]:
     """Two numerals are the same if they share one. One may lack a scale word, since we do not know all."""
-    if _has_leading_zero(numeral) or not numeral.values:
+    if numeral.is_padded or not numeral.values:
         return [numeral.written]
     has, lacks = ("source", "target") if is_source else ("target", "source")
     if numeral.scaled:
         return [*(("scaled", value) for value in numeral.scaled), *((has, value) for value in numeral.values)]
     keys: list[Hashable] = [(kind, value) for kind in ("plain", lacks) for value in numeral.values]
-    # Section 2.100 and version 1.500 stay as they are in any language. 1,500 or 1.500 mg does not.
+    # English section 2.100 stays as it is in any language. 1.500 mg does not, nor do German 1.500 visitors.
     is_label = not numeral.units and re.fullmatch(r"\d+\.\d+", numeral.written) and numeral.text[0].isdigit()
+    is_label = is_label and (not is_source or Decimal(numeral.written) in numeral.values)
     return [*keys, numeral.written] if is_label else keys
 
 
@@ -83,11 +78,11 @@ def _regrouped(own: Sequence[Numeral], others: Sequence[Numeral], clock: bool) -
     for numeral in own:
         # A time may lose its :00, and a date may spell out its month.
         decimal, partners = not clock and _is_decimal(numeral), {}
-        least = 0 if decimal or (numeral.values and not clock) else _SMALL + 1 if len(numeral.groups) > 2 else 1
+        least = 0 if decimal or (numeral.values and not clock) else SMALL + 1 if len(numeral.groups) > 2 else 1
         for group in numeral.groups:
             forms = {group} if len(numeral.groups) > 1 else set()
             forms |= {group - 12, group + 12} if clock and group <= 24 else set()
-            forms |= {group % 100} if 1000 < group < 2200 and group % 100 > _SMALL else set()
+            forms |= {group % 100} if 1000 < group < 2200 and group % 100 > SMALL else set()
             partners[group] = forms & offered[decimal]
         if (len(numeral.groups) > 1 or any(partners.values())) and all(partners[g] for g in partners if g >= least):
             found.add(numeral)
@@ -115,24 +110,23 @@ def _is_spelt(value: int, text: str, language: str) -> bool:
 
 def _is_roman(value: int, text: str) -> bool:
     """As many languages write centuries: siglo XXI."""
-    numeral = "x" * (value // 10) + _ROMAN_UNITS[value % 10] if _SMALL < value < 40 else None
+    numeral = "x" * (value // 10) + _ROMAN_UNITS[value % 10] if SMALL < value < 40 else None
     return bool(numeral and re.search(rf"\b{numeral}(?:e|ème)?\b", text))
-
-
-def _small_words(text: str, language: str) -> set[Decimal]:
-    words = set(re.findall(r"\w+", text.casefold()))
-    return {Decimal(value) for value in range(2, _SMALL + 1) if words & spellings(value, language)}
 
 
 def _may_be_in_words(numeral: Numeral, text: str, language: str, other_digits: bool, other_word: bool) -> bool:
     """Doubt excuses a number, unless the text has one of its own that matches nothing, in digits or in words."""
     for value in (int(abs(value)) for value in numeral.values if abs(value) < 10**12 and value == int(value)):
-        doubtful = value <= _SMALL or value in _OFTEN_REWORDED or not spellings(value, language)
-        if doubtful and not (other_digits or (other_word and 1 < value <= _SMALL)):
+        doubtful = value <= SMALL or value in _OFTEN_REWORDED or not spellings(value, language)
+        if doubtful and not (other_digits or (other_word and 1 < value <= SMALL)):
             return True
         if value > 1 and (_is_spelt(value, text, language) or _is_roman(value, text)):
             return True
     return False
+
+
+def _with_words(side: Side, numerals: list[Numeral]) -> list[Numeral]:
+    return sorted([*numerals, *small_numerals(side.prose, side.tag)], key=lambda numeral: numeral.start)
 
 
 def _unexplained(texts: Texts, source: list[Numeral], target: list[Numeral]) -> tuple[list[Numeral], list[Numeral]]:
@@ -141,7 +135,8 @@ def _unexplained(texts: Texts, source: list[Numeral], target: list[Numeral]) -> 
     if not (lost or new) or _same_digits(lost, new, src, mt):
         return [], []
     clock = bool(_AFTERNOON.search(f"{src} {mt}"))
-    explained = _regrouped(lost, new, clock) | _regrouped(new, lost, clock) | conversions(source, target)
+    explained = _regrouped(lost, new, clock) | _regrouped(new, lost, clock)
+    explained |= conversions(*(_with_words(side, own) for side, own in ((texts.src, source), (texts.mt, target))))
     lost = [n for n in lost if n not in explained and not _CALENDAR.match(src, n.end)]
     new = [n for n in new if n not in explained and not _CALENDAR.match(mt, n.end)]
     # One side may say a number twice where the other says it once.
@@ -161,8 +156,9 @@ def numbers(texts: Texts) -> Iterator[Flag]:
     lost, new = (own[:_MOST_UNMATCHED] for own in _unexplained(texts, source, target))
     if not (lost or new):
         return
+    # One is an article in many languages.
     said = [
-        _small_words(side.prose, side.language) | {value for numeral in own for value in numeral.values}
+        {value for n in _with_words(side, own) for value in n.values if n.written or value != 1}
         for side, own in ((texts.src, source), (texts.mt, target))
     ]
     src, mt = texts.src.prose.casefold(), texts.mt.prose.casefold()
