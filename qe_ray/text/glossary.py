@@ -30,6 +30,12 @@ class Concept:
     wordings: tuple[Wording, ...]
     keep: bool = False
 
+    def sources(self, tags: Collection[str]) -> list[str]:
+        """The words that call for it, or "" if it has only forbidden words, which need no cause."""
+        allowed = [wording for wording in self.wordings if not wording.forbidden]
+        own = [wording.text for wording in allowed if wording.tag in tags]
+        return (own or [wording.text for wording in allowed if self.keep]) if allowed else [""]
+
 
 @dataclass(frozen=True)
 class Term:
@@ -109,8 +115,7 @@ class Glossary:
         spellings: dict[str, str] = {}
         for concept in self.concepts:
             targets = [wording for wording in concept.wordings if wording.tag in target_tags]
-            sources = [wording.text for wording in concept.wordings if wording.tag in source_tags]
-            for source in sources or [""]:
+            for source in concept.sources(source_tags):
                 kept = [Wording(target_tag, source)] if concept.keep else []
                 spelling = spellings.setdefault(source if source.isupper() or kept else source.casefold(), source)
                 wordings[spelling] += kept + targets
@@ -121,7 +126,7 @@ class Glossary:
 
     def covers(self, source_tag: str, target_tag: str) -> bool:
         """Whether it has any rule for the pair."""
-        return any(term.source or term.forbidden for term in self._terms(source_tag, target_tag)[0].values())
+        return bool(self._terms(source_tag, target_tag)[0])
 
     def terms_in(self, src: str, source_tag: str, target_tag: str) -> list[Term]:
         """Those that the translation of `src` must respect, in the source's order."""
@@ -129,7 +134,7 @@ class Glossary:
         # Terms with one stem, such as organ and organe, could each be the one that is meant.
         places = itertools.groupby(index.find(_without_identifiers(blanked(src))), lambda word: word.start)
         found = dict.fromkeys(_merged([terms[word.text] for word in words]) for _, words in places)
-        everywhere = [Term("", (), terms[""].forbidden)] if "" in terms and terms[""].forbidden else []
+        everywhere = [terms[""]] if "" in terms else []
         return [*found, *everywhere]
 
 

@@ -124,6 +124,12 @@ def test_names_stay_and_a_word_may_be_forbidden_everywhere(tmp_path):
     assert messages(glossary, "A quick share", "Ein schneller Anteil") == []
 
 
+def test_a_word_forbidden_for_one_term_is_free_elsewhere(tmp_path):
+    glossary = read(tmp_path, "en,de,de_forbidden\nvalve,Ventil,Klappe\n")
+    assert messages(glossary, "The flap", "Die Klappe") == messages(glossary, "Le volet", "Die Klappe", "fr-de") == []
+    assert messages(glossary, "Die Klappe", "The flap", "de-en") == []
+
+
 def test_a_locale_takes_its_own_column(tmp_path):
     glossary = read(tmp_path, "en,pt-BR,pt-PT,zh-CN\nfile,arquivo,ficheiro,文件\n")
     targets = [[t.targets for t in glossary.terms_in("file", "en", tag)] for tag in ("pt-PT", "pt", "zh-TW")]

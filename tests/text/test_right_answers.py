@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from qe_ray.data.split import ReadOptions, Split
+from qe_ray.errors import InputError
 from qe_ray.text.checks import check
 from qe_ray.text.context import RowContext
 
@@ -38,3 +40,14 @@ def test_other_rows_of_the_same_kinds_get_just_their_flags(line):
     kinds, pair, context, src, mt = line.split("\t")
     flags = check(src, mt, pair, context_of(context))
     assert {flag.kind for flag in flags} == set(kinds.split()), flags
+
+
+def test_a_plural_form_may_lack_its_number_only_if_it_serves_one():
+    rows = Split(str(FOLDER / "po-plurals.po"), ReadOptions()).segments()
+    kinds = [[flag.kind for flag in check(row.src, row.mt, row.pair, row.context)] for row in rows]
+    assert kinds == [[]] * 9 + [["placeholder"], [], []]
+
+
+def test_keys_are_not_checked_as_if_they_were_sources():
+    with pytest.raises(InputError, match="3 with a key as their msgid"):
+        list(Split(str(FOLDER / "po-keys.po"), ReadOptions()).segments())

@@ -100,7 +100,7 @@ def link_labels(texts: Texts) -> Iterator[Flag]:
 
 
 def _content(span: Markup) -> str:
-    return _POSITION.sub("", span.text.strip("` "))
+    return _POSITION.sub("", span.text.strip("` \u200e\u200f"))
 
 
 def code_spans(texts: Texts) -> Iterator[Flag]:

@@ -13,8 +13,11 @@ from qe_ray.text.flags import Flag
 from qe_ray.text.languages import english_name
 from qe_ray.text.markup import blanked
 
-# Not a piece of an identifier, a path or a file name.
-_WORD = regex.compile(r"(?<![\w/\\.=-])\p{L}[\p{L}\p{M}]+(?![\w/\\=(]|\.\w)")
+# Not a piece of an identifier, a path or a file name. Those are not written in scripts without spaces.
+_WORD = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Khmer}][\p{L}\p{M}]+"
+    r"|(?<![\w/\\.=-])\p{L}[\p{L}\p{M}]+(?![\w/\\=(]|\.\w)"
+)
 # Titles and citations have few words in lower case.
 _FEWEST_COMMON_WORDS, _LEAST_COMMON_SHARE = 2, 0.3
 _LEAST_SIZE, _MOST_COPIED, _FEW_WORDS = 14, 0.9, 8
@@ -75,7 +78,7 @@ def _is_prose(texts: Texts) -> bool:
     words = _WORD.findall(texts.src.prose)
     common = [word for word in words if not word[0].isupper()]
     # Without case, a name is short and a sentence is not.
-    if any(size(word) > _LEAST_SIZE and not word.islower() for word in common):
+    if any(size(word) > _LEAST_SIZE and word.lower() == word.upper() for word in common):
         return True
     if len(common) >= max(_FEWEST_COMMON_WORDS, _LEAST_COMMON_SHARE * len(words)):
         return True
