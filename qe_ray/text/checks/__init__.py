@@ -20,15 +20,8 @@ __all__ = ["check", "inconsistent"]
 Check = Callable[[Texts], Iterator[Flag]]
 _CHECKS: tuple[Check, ...] = (
     *(codes.tags, codes.markdown, codes.code_spans, arguments.placeholders, codes.urls, codes.link_labels),
-    *(
-        numbers.numbers,
-        amounts.tolerances,
-        amounts.part_numbers,
-        debris.debris,
-        shape.repetition,
-        shape.length,
-        shape.too_long,
-    ),
+    *(numbers.numbers, amounts.tolerances, amounts.part_numbers),
+    *(debris.debris, shape.repetition, shape.length, shape.too_long),
 )
 # In Java's MessageFormat, any apostrophe quotes up to the next.
 _JAVA_QUOTED = re.compile(r"'[^']*+'?")
