@@ -10,6 +10,7 @@ import yaml
 from hypothesis import settings
 from pyarrow import fs
 from support import tiny
+from support.chat import ChatServer
 from support.common import command, lines_of, write_split
 from support.processes import free_port
 from support.runs import first_lines, train
@@ -149,3 +150,12 @@ def s3():
         yield env
     storage._filesystem.cache_clear()
     server.stop()
+
+
+@pytest.fixture
+def chat(tmp_path, monkeypatch):
+    """A chat service on loopback, with an empty cache and no key."""
+    monkeypatch.setenv("QE_RAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("QE_RAY_SERVICE_KEY", raising=False)
+    with ChatServer() as server:
+        yield server
