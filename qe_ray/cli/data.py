@@ -82,15 +82,14 @@ def corrupt(
     from qe_ray.data.dataset import open_splits
     from qe_ray.data.faults.making import ALL_KINDS, faults, good_rows
     from qe_ray.data.faults.writing import write_faults
-    from qe_ray.formats.predictions import refuse_overwriting
+    from qe_ray.data.guard import writing_file
     from qe_ray.storage import Location
 
     if unknown := [kind for kind in kinds or () if kind not in ALL_KINDS]:
         raise InputError(f"--kind {unknown[0]}: the kinds are {', '.join(ALL_KINDS)}")
-    splits = open_splits(split, reading)
-    for one in splits:
-        refuse_overwriting(Location.of(out), one.location)
-    good = good_rows((segment for one in splits for segment in one.segments()), unless_labelled=True)
-    made = write_faults(faults(good, per_row, seed, kinds or ALL_KINDS), Location.of(out))
+    splits = open_splits(split, reading, without=Location.of(out))
+    with writing_file(out, splits):
+        good = good_rows((segment for one in splits for segment in one.segments()), unless_labelled=True)
+        made = write_faults(faults(good, per_row, seed, kinds or ALL_KINDS), Location.of(out))
     log.info(f"Made {made.total():,} faults: " + ", ".join(f"{count:,} {kind}" for kind, count in made.most_common()))
     print_paths([Location.of(out)])

@@ -1,6 +1,7 @@
 """predict."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +12,29 @@ from qe_ray.cli.printing import print_marked, print_paths, resumable
 from qe_ray.errors import InputError
 
 if TYPE_CHECKING:
-    from qe_ray.data.split import ReadOptions
+    from qe_ray.data.split import ReadOptions, Split
+    from qe_ray.model.builtin import StoredEnsemble
+
+
+def _submit(
+    context: typer.Context, reading: "ReadOptions", stored: "StoredEnsemble", splits: Sequence["Split"], out: str
+) -> None:
+    """With no `splits`, the job's workers read the input where it lies."""
+    from qe_ray.cluster.runtime.jobs import RayJob
+    from qe_ray.storage import Location
+
+    job, (ensemble, where, glossary) = RayJob(), map(context.params.get, ("ensemble", "split", "glossary"))
+    local = [one for one in (where, reading.source) if one and not Location.of(one).scheme]
+    if local and not splits:
+        raise InputError(
+            f"{Location.of(local[0])}: with --job-server and a folder as --out, the input must be on s3://"
+        )
+    job.attach_splits(splits)
+    job.attach([Location.of(glossary)] if glossary else [])
+    # The job finds a built-in model or one on the hub by its name.
+    model = str(stored.folder) if Location.of(str(ensemble)).is_dir() else str(ensemble)
+    changed = {"out": out, "source": job.name_of(reading.source), "glossary": job.name_of(glossary), "plugin": None}
+    options.submit_job(context, job, [model, str(job.name_of(where))], changed)
 
 
 @options.reads_files("raw", "pair")
@@ -23,11 +46,14 @@ def predict(
     out: Annotated[str, Option(metavar="FILE|FOLDER/", help="A .parquet, .jsonl or .csv file; or a folder for parts.")],
     show: Annotated[bool, Option("--show", help="Also print the sentences, with errors coloured.")] = False,
     checks: Annotated[bool, Option("--checks", help="Add the exact checks' flags, and risk.")] = False,
+    glossary: options.GlossaryFile = None,
+    dedupe: Annotated[bool, Option("--dedupe", help="Drop the rows that repeat an earlier pair, in any file.")] = False,
     cuts: options.Cuts = "mcc",
     paragraphs: Annotated[bool, Option("--paragraphs", help="Score each row sentence by sentence.")] = False,
     only: Annotated[str | None, Option(metavar="COLUMNS", help="Only these, such as src,mt,risk.")] = None,
     keep_below: Annotated[float | None, Option(metavar="T", min=0, help="Only the rows with a lower risk.")] = None,
     predictor: options.MovedPredictors = None,
+    plugin: options.Plugins = None,
     precision: options.Precision = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
     skip_invalid: options.SkipInvalid = False,
@@ -40,51 +66,51 @@ def predict(
     """Tag words and gaps, and score sentences, as a Ray batch job."""
     from qe_ray.cluster.batch.pool import Pool, Spool
     from qe_ray.cluster.runtime import session
-    from qe_ray.data.dataset import open_splits
-    from qe_ray.data.inputs import find_inputs
+    from qe_ray.data.dataset import inputs_named, open_splits
+    from qe_ray.data.guard import check_file, writing_file, writing_folder
     from qe_ray.formats.columns import LABEL_FIELDS
-    from qe_ray.formats.predictions import check_destination, read_predictions
+    from qe_ray.formats.predictions import check_suffix, read_predictions
     from qe_ray.model.builtin import open_ensemble
+    from qe_ray.model.store import ensemble_files
     from qe_ray.storage import Location
 
     stored, file, in_parts = open_ensemble(ensemble), Location.of(out), out.endswith(("/", os.sep))
     reading, manifest = stored.read_options(reading), stored.manifest
-    if show and (in_parts or only or keep_below is not None):
+    if show and (in_parts or only or dedupe or keep_below is not None):
         raise InputError("--show needs one file with all rows and columns")
     splits = [] if in_parts else open_splits(split, reading, manifest.default_pair, without=file)
-    for one in splits:
-        check_destination(file, one.location)
+    reads, terms = [*splits, glossary, *ensemble_files(stored.folder)], options.glossary_from(glossary, reading)
+    if not in_parts:
+        check_suffix(file)
+        check_file(file, reads)
     if job_server:
-        from qe_ray.cluster.runtime.jobs import RayJob
-
-        job, where = RayJob(), Location.of(split)
-        if in_parts and not where.scheme:
-            raise InputError(f"{where}: with --job-server and a folder as --out, the input must be on s3://")
-        # The job finds a built-in model or one on the hub by its name.
-        model = str(stored.folder) if Location.of(ensemble).is_dir() else ensemble
-        options.submit_job(context, job, [model, job.attach(where)], {"out": f"{file}{'/' * in_parts}"})
+        _submit(context, reading, stored, splits, f"{file}{'/' * in_parts}")
         return
     pool = Pool(address=address, actors=actors, cpus=cpus_per_actor, gpus=gpus_per_actor)
     pool.check()
-    from qe_ray.cluster.batch.corpus_job import CorpusJob
+    from qe_ray.cluster.batch.corpus_job import CorpusJob, check_job_folder
     from qe_ray.cluster.batch.predict_job import CHUNK_ROWS, PredictJob
     from qe_ray.scoring.columns import OutputColumns
     from qe_ray.scoring.scorer import PredictOptions, Scorer
 
     columns = OutputColumns(
-        options=PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs),
+        options=PredictOptions(cuts=cuts, checks=checks or bool(glossary), paragraphs=paragraphs, glossary=terms),
         only=tuple(filter(None, map(str.strip, (only or "").split(",")))),
         keep_below=keep_below,
     )
     scorer = Scorer(stored.folder, manifest.with_moved(predictor or []), precision)
     if in_parts:
-        corpus = CorpusJob(scorer, find_inputs(Location.of(split), file), reading, columns, file)
-        if not corpus.is_done:
-            with resumable("job"), session.connect(address):
-                corpus.run(pool, skip_invalid, batch_size)
+        inputs = inputs_named(Location.of(split), reading, manifest.default_pair, file)
+        with writing_folder(file, lambda: check_job_folder(file)):
+            corpus = CorpusJob(scorer, inputs, reading, columns, file, dedupe)
+            if corpus.is_done:
+                corpus.report_again()
+            else:
+                with resumable("job"), session.connect(address):
+                    corpus.run(pool, skip_invalid, batch_size)
     else:
-        with Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
-            work = PredictJob(scorer, splits, spool, columns)
+        with writing_file(file, reads), Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
+            work = PredictJob(scorer, splits, spool, columns, dedupe)
             for one in splits:
                 work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
             with resumable("job"), session.connect(address):

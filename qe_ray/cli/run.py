@@ -31,18 +31,20 @@ def _submit(context: typer.Context, request: "RunRequest") -> None:
     from qe_ray.data.dataset import SAMPLE_NAME, find_dataset
     from qe_ray.formats.columns import OPTIONAL_LABELS
     from qe_ray.model.builtin import model_folder
-    from qe_ray.storage import Location
     from qe_ray.training.folder import lease
 
-    space, data, post_edited, job = request.space, request.dataset, request.reading.post_edited, RayJob()
+    space, data, job = request.space, request.dataset, RayJob()
     lease.refuse_if_live(request.run.folder)
     # Bad files are named here, not in a log far away.
-    for split in itertools.chain(*find_dataset(data, request.read_options, space.run.listed_pairs).values()):
+    splits = list(itertools.chain(*find_dataset(data, request.read_options, space.run.listed_pairs).values()))
+    for split in splits:
         deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
     settings = space.dotted() | {"init": space.run.init and str(model_folder(space.run.init))}
+    job.attach_splits([] if data == SAMPLE_NAME else splits)
     changed = {
-        "data": data if data == SAMPLE_NAME else job.attach(Location.of(data)),
-        "post_edited": post_edited and job.attach(Location.of(post_edited)),
+        "data": data if data == SAMPLE_NAME else job.name_of(data),
+        "post_edited": job.name_of(request.reading.post_edited),
+        "source": job.name_of(request.reading.source),
         "out": request.run.folder,
         "overrides": None,
         "plugin": None,
@@ -124,14 +126,15 @@ def select(
 
     run = Run(folder)
     default, target = run.space.run.ensemble, Location.of(out or run.ensemble)
+    from qe_ray.data.guard import writing_folder
     from qe_ray.training.folder.ownership import check_ensemble_target
     from qe_ray.training.pipeline import record_selection
     from qe_ray.training.selection import select as selection
 
-    check_ensemble_target(run, target)
     settings = replace(default, size=size or default.size, method=method or default.method)
-    selected = selection.select(run, selection.trials_to_try(run, settings), settings, target)
-    record_selection(run, selected, target)
+    with writing_folder(target, lambda: check_ensemble_target(run, target)):
+        selected = selection.select(run, selection.trials_to_try(run, settings), settings, target)
+        record_selection(run, selected, target)
     print_selection(selected.summary, as_json)
 
 
@@ -189,9 +192,11 @@ def stop(folder: options.RunFolder) -> None:
 
 def report(folder: options.RunFolder, plugin: Plugins = None) -> None:
     """Write one self-contained HTML page about a run."""
+    from qe_ray.data.guard import writing_file
     from qe_ray.reports.report import write_report
     from qe_ray.training.folder.records import Run
 
     run = Run(folder)
-    write_report(run)
+    with writing_file(run.report, []):
+        write_report(run)
     print_paths([run.report])

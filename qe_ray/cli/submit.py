@@ -22,10 +22,13 @@ def submit(
     model_card: Annotated[str | None, Option(metavar="FILE", help="WMT26's form, with your own answers.")] = None,
 ) -> None:
     """Write predictions as a WMT submission."""
+    from qe_ray.data.guard import write_files
     from qe_ray.formats.predictions import read_predictions
-    from qe_ray.formats.submissions import Entrant, write_submission
+    from qe_ray.formats.submissions import Entrant, is_submitted, submission_files
     from qe_ray.storage import Location
 
     rows, card = read_predictions(Location.of(predictions)), Location.of(model_card) if model_card else None
     entrant = Entrant(method=method, team=team, description=description, model_card=card)
-    print_paths(write_submission(rows, form, Location.of(out), entrant, options.sentence_task(task)))
+    contents = submission_files(rows, form, Location.of(out), entrant, options.sentence_task(task))
+    files = write_files(Location.of(out), contents, [predictions, card], is_submitted)
+    print_paths([file for file in files if file.suffix == ".zip"])

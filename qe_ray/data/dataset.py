@@ -52,7 +52,9 @@ def _splits_by_pair(folder: Location) -> dict[str, dict[str, Location]]:
     return found
 
 
-def _inputs(where: Location, options: ReadOptions, default_pair: str | None, without: Location | None) -> list[Input]:
+def inputs_named(
+    where: Location, options: ReadOptions, default_pair: str | None, without: Location | None
+) -> list[Input]:
     """Where DATA has a folder a pair, DATA/dev stands for the dev split of each, and `options.pair` picks one."""
     exists = is_table(where) or where.is_file() or where.is_dir() or (where + ".src").is_file()
     by_pair = {} if exists else _splits_by_pair(where.parent)
@@ -74,7 +76,7 @@ def open_splits(
     """
     wheres = [Location.of(one) for one in ([where] if isinstance(where, str) else where)]
     return opened(
-        [found for one, own in with_sources(wheres, options) for found in _inputs(one, own, default_pair, without)]
+        [found for one, own in with_sources(wheres, options) for found in inputs_named(one, own, default_pair, without)]
     )
 
 

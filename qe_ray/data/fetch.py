@@ -13,6 +13,7 @@ from http.client import HTTPException
 from lzma import LZMAError
 from pathlib import Path
 
+from qe_ray.data.guard import write_files
 from qe_ray.data.rated.sets import FOR_ALL_PAIRS, RATED, split_files
 from qe_ray.data.releases import Files, add_download, tar_members
 from qe_ray.errors import InputError, RunError
@@ -133,10 +134,6 @@ def fetch(release: str, pair: str, out: Location, mirror: str | None, splits: Se
         for (its_pair, split), own in by_split.items()
         for ending, content in own.items()
     }
-    for file, content in files.items():
-        if file.is_file() and file.read_bytes() != content:
-            raise InputError(f"{file}: already there with other content; fetch into another folder")
     # A split is recognised by its .src file, so that goes last.
-    for file in sorted(files, key=lambda file: file.suffix == ".src"):
-        file.write_bytes(files[file])
+    write_files(out, {file: files[file] for file in sorted(files, key=lambda file: file.suffix == ".src")})
     return sorted(files, key=str)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
-from qe_ray.formats.own import COMPANIONS
+from qe_ray.formats.own import COMPANIONS, is_part
 from qe_ray.formats.replacing import has_other_translations, is_users_table
 from qe_ray.lease import Lease
 from qe_ray.storage import Location
@@ -53,6 +53,8 @@ def _refuse_other_work(out: Location, job: Split | None) -> None:
 def check_file(out: Location, reads: Reads) -> None:
     """A job file may be written back over itself, since it loses nothing."""
     out.refuse_unless_file()
+    if is_part(out.resolved()):
+        raise InputError(f"--out {out}: that is a part of a corpus job; choose another --out")
     reads = list(reads)
     splits = [one for one in reads if isinstance(one, Split)]
     written_back = len(splits) == 1 and out.suffix in jobs.FORMATS and splits[0].location.suffix in jobs.FORMATS

@@ -9,8 +9,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
+from qe_ray.data.guard import Reads, write_files
 from qe_ray.data.segment import Segment, parse_links
 from qe_ray.data.split import Split
+from qe_ray.data.written import Written
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats.cells import PAIR_FIELDS, label_text, tag_names
 from qe_ray.formats.lines import read_lines
@@ -26,6 +28,7 @@ Words = Sequence[str]
 Links = list[tuple[int, int]]
 # From each source and its post-edit to the links between their words.
 Aligner = Callable[[Sequence[tuple[Words, Words]]], list[Links]]
+_DERIVED = ("tags", "source_tags", HTER.name)
 _CHUNK = 2000
 _WORTH_PROCESSES = 500
 _MOST_PROCESSES = 8
@@ -115,9 +118,21 @@ def _lines(split: Split, segment: Segment, with_text: bool) -> dict[str, Sequenc
     return lines
 
 
+def _write_split(out: Location, contents: dict[Location, bytes], stale: Sequence[Location], reads: Reads) -> None:
+    """A `stale` file would no longer fit. One that the user has added stays, as long as the others do not change."""
+    written = Written(out)
+    unchanged = all(file.is_file() and file.read_bytes() == content for file, content in contents.items())
+    removed = [file for file in stale if file.is_file() and (written.has(file) or not unchanged)]
+    members = [out.parent / name for name in out.parent.names() if name.startswith(f"{out.name}.")]
+    note = written.updated(members, contents.values())
+    write_files(out, {written.file: note, **dict.fromkeys(removed), **contents}, reads, written.has)
+    for file in removed:
+        log.warning(f"{file}: removed, since it was made for the files that are now replaced")
+
+
 def write_labels(split: Split, out: Location, alignments: Location | None, aligner: Aligner | None) -> list[Location]:
     """Labels derived afresh. The words that they refer to go with them, so that `out` is a split itself."""
-    ignored = ["tags", "source_tags", HTER.name, *(["alignments"] if alignments or aligner else [])]
+    ignored = [*_DERIVED, *(["alignments"] if alignments or aligner else [])]
     in_place = out == split.location
     if in_place and split.options.raw:
         raise InputError(f"--out {out}: the tokenised text would overwrite the raw text; choose another prefix")
@@ -141,11 +156,10 @@ def write_labels(split: Split, out: Location, alignments: Location | None, align
     left_out = [name for name in split.pseudo_pe_fields if not in_place and len(files.get(name, ())) < len(edited)]
     if left_out:
         log.warning(f"{split.location}: leaving out {', '.join(left_out)}, which some rows lack")
-    for ending in [*left_out, *(["source_tags"] if edited[0].links is None else [])]:
-        files.pop(ending, None)
-        if (earlier := out + f".{ending}").is_file() and not in_place:
-            log.warning(f"{earlier}: removed, since it was made for the files that are now replaced")
-            earlier.delete()
-    for ending, lines in files.items():
-        (out + f".{ending}").write_bytes("".join(lines).encode(split.options.encoding if in_place else "utf-8"))
-    return [out + f".{ending}" for ending in files]
+    stale = [*left_out, *(["source_tags"] if edited[0].links is None else [])]
+    encoding = split.options.encoding if in_place else "utf-8"
+    contents = {out + f".{name}": "".join(lines).encode(encoding) for name, lines in files.items() if name not in stale}
+    # In place, the labels that it ignores are no input.
+    reads = [file for file in split.all_files if not (in_place and file in map(split.files.get, _DERIVED))]
+    _write_split(out, contents, [] if in_place else [out + f".{name}" for name in stale], [*reads, alignments])
+    return list(contents)

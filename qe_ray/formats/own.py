@@ -7,8 +7,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from qe_ray.errors import InputError
 from qe_ray.formats import jobs
 from qe_ray.formats.jobs.units import AUTHOR
+from qe_ray.formats.tables import SUFFIXES as TABLES
+from qe_ray.formats.tables import open_table
 from qe_ray.storage import Location
 
 COMPANIONS = (".meta.json", ".skipped.jsonl")
@@ -42,13 +45,24 @@ def _is_predictions(file: Location) -> bool:
         return False
 
 
+def _is_faults(file: Location) -> bool:
+    try:
+        return {"critical", "kind", "line"} <= set(open_table(file, "utf-8", "auto", len).header)
+    except InputError:
+        return False
+
+
 def _is_annotated(file: Location) -> bool:
     # Without the zero bytes, UTF-16 reads as ASCII.
     return re.search(f'{AUTHOR}[:"]'.encode(), file.read_bytes().replace(b"\0", b"")) is not None
 
 
+def is_part(file: Location) -> bool:
+    return file.name.startswith("part-") and (file.parent / _PLAN).is_file()
+
+
 def own_files(files: Sequence[Location], beside: Sequence[Location], out: Location | None) -> set[Location]:
-    """Those of the files that are predictions, review sheets or parts. A job with our notes counts only as `out`."""
+    """Those that are predictions, review sheets or parts. Made faults and annotated jobs count only as `out`."""
     present = set(beside)
     job_folders = {file.parent for file in beside if file.name == _PLAN}
     by_content = {".csv": _is_review_table, ".xlsx": _is_review_sheet, ".parquet": _is_predictions}
@@ -57,6 +71,8 @@ def own_files(files: Sequence[Location], beside: Sequence[Location], out: Locati
         if file.name.endswith(COMPANIONS) or file + COMPANIONS[0] in present:
             return True
         if file.parent in job_folders and file.name.startswith("part-"):
+            return True
+        if file == out and file.suffix in TABLES and _is_faults(file):
             return True
         if file == out and file.suffix in jobs.FORMATS:
             return _is_annotated(file)

@@ -63,14 +63,9 @@ def schema_for(tasks: Collection[str] = (), with_pair: bool = False, checks: boo
     )
 
 
-def _check_suffix(file: Location) -> None:
+def check_suffix(file: Location) -> None:
     if file.suffix not in SUFFIXES:
         raise InputError(f"{file}: a predictions file must end in {', '.join(SUFFIXES)}")
-
-
-def check_destination(file: Location, source: Location) -> None:
-    _check_suffix(file)
-    refuse_overwriting(file, source)
 
 
 def refuse_overwriting(file: Location, source: Location) -> None:
@@ -140,7 +135,7 @@ def _predicted_tasks(header: Collection[str], about: Mapping[str, Any]) -> list[
 
 
 def read_predictions(file: Location, encoding: str = DEFAULT_ENCODING) -> Predictions:
-    _check_suffix(file)
+    check_suffix(file)
     known = set(schema_for(SENTENCE_TASKS, True).names)
     table = open_table(file, encoding, "auto", lambda names: len(set(map(plain_name, names)) & known))
     about, header = _read_about(file, table.schema), list(map(plain_name, table.header))

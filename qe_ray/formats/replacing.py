@@ -10,8 +10,8 @@ from qe_ray.formats.own import own_files
 from qe_ray.formats.reading import ReadOptions
 from qe_ray.storage import Location
 
-# Columns that together mark predictions, what `pick` chose, and made faults.
-_OWN_COLUMNS = ({"id", "error", "hter_std"}, {"risk", "src", "mt"}, {"critical", "kind", "line"})
+# Columns that together mark predictions, and what `pick` chose.
+_OWN_COLUMNS = ({"id", "error", "hter_std"}, {"risk", "src", "mt"})
 
 
 def _translations(file: Location, options: ReadOptions) -> set[tuple[str, str]]:

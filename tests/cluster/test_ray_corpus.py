@@ -82,7 +82,8 @@ def test_a_killed_job_resumes_and_has_every_row_once(reviewer, trained, corpus, 
     assert [(row["file"], row["row"]) for row in rows] == places and {row["note"] for row in rows} == {"7", "x", None}
     assert [row["risk"] for row in rows] == pytest.approx(risks * sum(COPIES.values()), abs=1e-5)
     assert "mt is missing" in null["error"] and "too long" in overlong["error"]
-    assert json.loads((out / "_SUCCESS").read_text()) == {"rows": len(table), "written": len(table), "errors": 2}
+    counts = {"rows": len(table), "written": len(table), "errors": 2, "dropped": {}}
+    assert json.loads((out / "_SUCCESS").read_text()) == counts
     assert command(*predicting).code == 0
     sorted(out.glob("part-*"))[-3].unlink()
     assert "Predicted 8 of 8" in on_ray(*predicting).err and pq.read_table(out) == table

@@ -2,18 +2,21 @@
 
 import json
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from qe_ray.cluster.batch.duplicates import duplicates_in_shards
 from qe_ray.cluster.batch.parts import (
     PLAN,
     PartSummary,
     as_part,
     difference,
     identity,
+    log_counts,
     read_part,
     summary_of,
     write_part,
@@ -22,7 +25,10 @@ from qe_ray.cluster.batch.pool import Pool, Spool, Step, Work, finish, needs_of
 from qe_ray.cluster.batch.sharding import CELLS, LINE, Sharding
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.progress import StatusLine
-from qe_ray.data.inputs import options_for
+from qe_ray.data.arguments import Input
+from qe_ray.data.folders import options_for
+from qe_ray.data.guard import refuse_others, visible_names
+from qe_ray.data.inputs import name_below
 from qe_ray.data.segment import Segment, parse_segment
 from qe_ray.data.split import ReadOptions
 from qe_ray.errors import CellError, InputError
@@ -50,6 +56,8 @@ class _Shard:
     place: str
     pair: str | None
     raw: bool
+    # The rows, counted within it, that repeat earlier ones.
+    duplicates: Collection[int] = ()
 
     def where(self, line: int) -> str:
         return f"{self.file}, {self.place} {line}"
@@ -77,13 +85,16 @@ class _Scoring:
             return summary_of(self.out / shard.name)
         scorer, columns, first = self.scorer, self.columns, shard.first_row
         rows = read_part(self.out / WORK / shard.name).to_pylist()
-        segments = [self._segment(shard, row) for row in rows]
-        checked = scorer.check(segments, columns.options, lambda at: shard.where(rows[at][LINE]), self.skip_invalid)
+        ids = [first + at for at in range(len(rows)) if at not in shard.duplicates]
+        segments = [self._segment(shard, rows[number - first]) for number in ids]
+        checked = scorer.check(segments, columns.options, lambda at: shard.where(segments[at].line), self.skip_invalid)
         predictions, drift = scorer.predict_checked(checked, columns.options)
-        table, summary = as_part(predictions, drift, first, columns, columns.schema(scorer.manifest, with_pair=True))
+        schema = columns.schema(scorer.manifest, with_pair=True)
+        table, summary = as_part(predictions, ids, len(shard.duplicates), columns, schema)
+        summary.drift = drift
         if summary.errors and columns.keep_below is not None:
             errors = [
-                {"file": shard.file, "row": n, "error": s.error} for n, s in enumerate(segments, first) if s.error
+                {"file": shard.file, "row": n, "error": s.error} for n, s in zip(ids, segments, strict=True) if s.error
             ]
             write_part(self.out / SKIPPED / shard.name, pa.Table.from_pylist(errors), summary)
         kept = [rows[number - first] for number in table["id"].to_pylist()]
@@ -95,28 +106,46 @@ class _Scoring:
         return lambda shards: list(map(self._score, shards))
 
 
+def _options(one: Input) -> ReadOptions:
+    """A file that was named alone takes its folder's pair, if nothing else gives one."""
+    return one.options if one.options.pair else options_for(one.location, one.options, None)
+
+
+def check_job_folder(out: Location) -> None:
+    if not (out / PLAN).is_file():
+        refuse_others(out, visible_names(out), "a job's folder")
+
+
 class CorpusJob:
-    """Making one checks the output folder, and needs no Ray; `run` does."""
+    """Making one compares it with the job that `out` was begun with, and needs no Ray; `run` does."""
 
     def __init__(
-        self, scorer: Scorer, inputs: Sequence[Location], options: ReadOptions, columns: OutputColumns, out: Location
+        self,
+        scorer: Scorer,
+        inputs: Sequence[Input],
+        options: ReadOptions,
+        columns: OutputColumns,
+        out: Location,
+        dedupe: bool = False,
     ) -> None:
         self._scorer, self._out, self._columns = scorer, out, columns.checked(scorer.manifest, None)
-        default = scorer.manifest.default_pair
+        self._dedupe = dedupe
         self._shardings = [
-            Sharding(n, one, options_for(one, options, default), out / WORK) for n, one in enumerate(inputs)
+            Sharding(number, one.location, _options(one), out / WORK, name_below(one.top, one.location), dedupe)
+            for number, one in enumerate(inputs)
         ]
-        self._identity = identity(scorer, inputs, options, columns)
+        self._identity = identity(scorer, [one.location for one in inputs], options, columns, dedupe)
         self._plan = (out / PLAN).read_versioned(FORMAT_VERSION) if (out / PLAN).is_file() else {}
         if self._plan and (changed := difference(self._plan, self._identity)):
             raise InputError(f"{out}: was begun with {changed}; delete it, or choose another --out")
-        if not self._plan and (out.is_file() or any(not name.startswith(".") for name in out.names())):
-            raise InputError(f"--out {out}: exists, and is not a job's folder; choose a new one")
 
     @property
     def is_done(self) -> bool:
         """Not if the user has since deleted a part."""
         return {DONE, *self._plan.get("parts", ())} <= set(self._out.names())
+
+    def report_again(self) -> None:
+        log_counts((self._out / DONE).read_json())
 
     def _shard_rows(self, given: int | None) -> int:
         rows = sum(size for size, _ in self._identity["input"].values()) // _BYTES_A_ROW
@@ -150,12 +179,9 @@ class CorpusJob:
     def _shards(self, records: Sequence[dict[str, Any]]) -> list[_Shard]:
         shards = []
         for sharding, record in zip(self._shardings, records, strict=True):
-            about = {"file": str(sharding.location), "place": record["place"], "raw": record["raw"]}
             first = 0
             for number, rows in enumerate(record["sizes"]):
-                shards.append(
-                    _Shard(name=sharding.name(number), first_row=first, rows=rows, pair=sharding.options.pair, **about)
-                )
+                shards.append(_Shard(name=sharding.name(number), first_row=first, rows=rows, **record["about"]))
                 first += rows
         return shards
 
@@ -165,6 +191,10 @@ class CorpusJob:
         with Spool(1, fixed=True) as spool:
             for shard in shards:
                 spool.add(shard, shard.rows)
+            if self._dedupe and shards:
+                files, sizes = [self._out / WORK / shard.name for shard in shards], list(spool.sizes)
+                for at, rows in duplicates_in_shards(files, sizes):
+                    spool.change(at, partial(replace, duplicates=rows), sizes[at] - len(rows))
             for summary, part in finish(step, spool, parts, pool):
                 total.add(summary)
                 done_before.remove(part)
@@ -193,8 +223,10 @@ class CorpusJob:
         carried, shards = CarriedColumns.joined([record["types"] for record in records]), self._shards(records)
         scoring = _Scoring(scorer=scorer, columns=self._columns, carried=carried, skip_invalid=skip_invalid, out=out)
         total = self._score(shards, scoring, pool)
+        for record in records:
+            total.add_left_alone(record["left_alone"])
         out.sweep_partial()
         (out / PLAN).write_json(plan | {"parts": [shard.name for shard in shards]})
-        (out / DONE).write_json({name: getattr(total, name) for name in ("rows", "written", "errors")})
+        (out / DONE).write_json(total.counts)
         (out / WORK).delete()
         total.report(scorer.manifest, self._columns, out, out / SKIPPED)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from qe_ray.cluster.batch.settings import configure_ray_data
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.progress import StatusLine
 from qe_ray.cluster.runtime.resources import MOST_PENDING, Capacity, check_before_start, slots
@@ -101,6 +102,11 @@ class Spool:
         (self.folder / f"{len(self.sizes)}.driver").write_bytes(pickle.dumps(for_driver))
         self.sizes.append(rows)
 
+    def change(self, number: int, change: Callable[[Any], Any], rows: int) -> None:
+        file = self.folder / f"{number}.worker"
+        file.write_bytes(pickle.dumps(change(pickle.loads(file.read_bytes()))))
+        self.sizes[number] = rows
+
     def kept(self, chunk: int) -> Any:
         return pickle.loads((self.folder / f"{chunk}.driver").read_bytes())
 
@@ -155,10 +161,7 @@ def _results(
         log.warning(f"{present} of the {actors} actors fit on the cluster now; the others start as nodes join")
     # On one machine, actors share out the CPUs that would otherwise idle.
     cpus = pool.cpus or (1 if pool.address else int(ray.cluster_resources()["CPU"]) // actors)
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = False
-    context.execution_options.preserve_order = True
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    configure_ray_data()
     # The limit on restarts has no other spelling in the Ray that we pin.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     reader = ray.remote(num_cpus=0, scheduling_strategy=preflight.on_this_node())(_SpoolReader).remote(spool.folder)
@@ -206,7 +209,8 @@ def finish(
                             raise result
                         yield result, left.pop(chunk)
                         done, losses = done + spool.sizes[chunk], 0
-                        line.count(step.verb, done, rows, step.unit)
+                        if spool.sizes[chunk]:
+                            line.count(step.verb, done, rows, step.unit)
                         if capacity.gpus_have_joined():
                             break
                     else:

@@ -3,13 +3,16 @@
 import itertools
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from qe_ray.cluster.batch.duplicates import digest_of, duplicates_in_file
 from qe_ray.cluster.batch.parts import (
     PLAN,
     PartSummary,
@@ -28,7 +31,6 @@ from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.cells import PAIR_FIELDS
 from qe_ray.formats.predictions import write_predictions
 from qe_ray.scoring.columns import OutputColumns
-from qe_ray.scoring.drift import Drift
 from qe_ray.scoring.scorer import CheckedRow, Scorer
 from qe_ray.storage import Location
 
@@ -37,23 +39,41 @@ Row = tuple[Segment, dict[str, Any]]
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Chunk:
+    ids: Sequence[int]
+    rows: list[CheckedRow]
+    duplicates: int = 0
+
+    def without(self, duplicates: Collection[int]) -> "_Chunk":
+        kept = [at for at in range(len(self.rows)) if at not in duplicates]
+        return _Chunk([self.ids[at] for at in kept], [self.rows[at] for at in kept], len(duplicates))
+
+
 def _predict(
-    scorer: Scorer, columns: OutputColumns, schema: pa.Schema, numbered: list[tuple[int, list[CheckedRow]]]
+    scorer: Scorer, columns: OutputColumns, schema: pa.Schema, several: list[_Chunk]
 ) -> list[tuple[pa.Table, PartSummary]]:
-    """Several chunks at once, each with its first row's number. The first gets the drift of all."""
-    firsts, rows = zip(*numbered, strict=True)
-    found, drift = scorer.predict_checked([row for chunk in rows for row in chunk], columns.options)
-    parts = enumerate(zip(firsts, split_like(found, rows), strict=True))
-    return [as_part(own, Drift() if at else drift, first, columns, schema) for at, (first, own) in parts]
+    """The first chunk gets the drift of all."""
+    found, drift = scorer.predict_checked([row for chunk in several for row in chunk.rows], columns.options)
+    by_chunk = zip(several, split_like(found, [chunk.rows for chunk in several]), strict=True)
+    parts = [as_part(own, chunk.ids, chunk.duplicates, columns, schema) for chunk, own in by_chunk]
+    parts[0][1].drift = drift
+    return parts
 
 
 class PredictJob:
     """`load` checks the input of each split, and needs no Ray; `run` does."""
 
     def __init__(
-        self, scorer: Scorer, splits: Sequence[Split], spool: Spool, columns: OutputColumns | None = None
+        self,
+        scorer: Scorer,
+        splits: Sequence[Split],
+        spool: Spool,
+        columns: OutputColumns | None = None,
+        dedupe: bool = False,
     ) -> None:
         self._scorer, self._splits, self._spool = scorer, splits, spool
+        self._digests = spool.folder / "digests" if dedupe else None
         others = list(dict.fromkeys(name for split in splits for name in split.other_columns))
         self._columns = (columns or OutputColumns()).checked(scorer.manifest, others)
         self._others = self._columns.carried(others)
@@ -65,7 +85,7 @@ class PredictJob:
             self._others, splits[0].table.schema if len(splits) == 1 and splits[0].table else None
         )
         self._pairs: set[str | None] = set()
-        self._errors: list[dict[str, Any]] = []
+        self._errors: dict[int, str] = {}
         self.rows = 0
 
     def _load_chunk(self, split: Split, chunk: Sequence[Row], skip_invalid: bool) -> None:
@@ -75,14 +95,25 @@ class PredictJob:
         )
         others = {at: {name: row.get(name) for name in self._others} for at, (_, row) in enumerate(chunk, first)}
         self._carried.observe(list(others.values()))
-        self._spool.add((first, rows), len(rows), others)
+        self._spool.add(_Chunk(range(first, first + len(rows)), rows), len(rows), others)
+        if self._digests:
+            with self._digests.open("ab") as stream:
+                stream.writelines(digest_of(segment.pair, segment.src, segment.mt) for segment in segments)
         self._pairs.update(segment.pair for segment in segments)
-        self._errors += [{"id": at, "error": s.error} for at, s in enumerate(segments, first) if s.error]
+        self._errors |= {at: s.error for at, s in enumerate(segments, first) if s.error}
         self.rows += len(rows)
 
     def load(self, split: Split, rows: Iterable[Row], skip_invalid: bool) -> None:
         for chunk in chunks(rows, self._spool.chunk_rows):
             self._load_chunk(split, chunk, skip_invalid)
+
+    def _drop_duplicates(self, digests: Path) -> None:
+        sizes = list(self._spool.sizes)
+        firsts = list(itertools.accumulate(sizes, initial=0))
+        for at, rows in duplicates_in_file(digests, sizes):
+            self._spool.change(at, partial(_Chunk.without, duplicates=rows), sizes[at] - len(rows))
+            for row in rows:
+                self._errors.pop(firsts[at] + row, None)
 
     def _layout(self) -> tuple[pa.Schema, dict[str, Any]]:
         """The columns, and what says each row's pair: the metadata, the input's own columns, or one of ours."""
@@ -103,7 +134,8 @@ class PredictJob:
     def _predict_parts(self, folder: Location, schema: pa.Schema, pool: Pool) -> list[Location]:
         """What an earlier try left of another job is deleted."""
         scorer, columns, spool = self._scorer, self._columns, self._spool
-        plan = identity(scorer, [split.location for split in self._splits], self._splits[0].options, columns)
+        files = [file for split in self._splits for file in split.all_files]
+        plan = identity(scorer, files, self._splits[0].options, columns, dedupe=bool(self._digests))
         plan["options"]["batch_size"] = spool.chunk_rows
         if not (folder / PLAN).is_file():
             folder.delete()
@@ -116,6 +148,7 @@ class PredictJob:
         with closing(finish(step, spool, parts, pool)) as results:
             for at, ((table, summary), file) in enumerate(results):
                 if at == 0:
+                    folder.make_private_folder()
                     (folder / PLAN).write_json(plan)
                 write_part(file, table, summary)
         return parts
@@ -127,12 +160,18 @@ class PredictJob:
     def run(self, out: Location, pool: Pool) -> None:
         (schema, about), folder, skipped = self._layout(), out.parent / f".{out.name}.parts", out + ".skipped.jsonl"
         out.sweep_partial()
+        if self._digests:
+            self._drop_duplicates(self._digests)
         parts = self._predict_parts(folder, schema, pool)
         write_predictions(out, itertools.starmap(self._with_carried, enumerate(parts)), about)
-        if self._columns.keep_below is not None:
+        if self._columns.keep_below is not None and self._errors:
+            lines = (json.dumps({"id": at, "error": error}) + "\n" for at, error in self._errors.items())
+            skipped.write_bytes("".join(lines).encode())
+        elif self._columns.keep_below is not None and skipped.is_file():
             skipped.delete()
-            if self._errors:
-                skipped.write_bytes("".join(json.dumps(error) + "\n" for error in self._errors).encode())
+        total = summary_of(*parts)
+        for split in self._splits:
+            total.add_left_alone(split.table.left_alone if split.table else {})
         where = self._splits[0].location if len(self._splits) == 1 else self._splits[0].location.name
-        summary_of(*parts).report(self._scorer.manifest, self._columns, where, skipped)
+        total.report(self._scorer.manifest, self._columns, where, skipped)
         folder.delete()

@@ -1,17 +1,16 @@
 """Handing a command to a cluster through the Ray Jobs API."""
 
-import glob
 import logging
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from qe_ray.cluster.runtime.session import NO_CALLING_HOME, prepare_client, travelling_environment
+from qe_ray.data.split import Split
 from qe_ray.errors import InputError, RunError
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
-from qe_ray.text.languages import parse_pair
 
 # Ray refuses a working folder of 512 MiB, but only after packing it.
 MOST_UPLOAD_BYTES = 400 * 10**6
@@ -30,24 +29,28 @@ class RayJob:
         (self._folder / name).write_text(text, "utf-8")
         return name
 
-    def attach(self, where: Location) -> str:
-        """What the job should call a file, a folder or a split's prefix."""
-        if where.scheme:
-            return str(where)
-        path = Path(where.path)
-        if path.is_dir():
-            top, names = path, ["train.*", "dev.*", "test*"]
-        else:
-            top, names = path.parent, [glob.escape(path.name), f"{glob.escape(path.name)}.*"]
-        # The folders within may each hold a pair's.
-        folders = [top, *(folder for folder in top.iterdir() if parse_pair(folder.name))]
-        for file in filter(Path.is_file, (file for folder in folders for name in names for file in folder.glob(name))):
-            self._bytes += file.stat().st_size
+    @staticmethod
+    def name_of(where: str | Location | None) -> str | None:
+        """What the job should call a path. Its folders stay, since their names may give its languages."""
+        if where is None:
+            return None
+        location = Location.of(where)
+        return str(location) if location.scheme else f"input/{location.path.replace(':', '').lstrip('/')}"
+
+    def attach(self, files: Iterable[Location]) -> None:
+        for file in files:
+            if file.scheme or (copy := self._folder / str(self.name_of(file))).exists():
+                continue
+            self._bytes += file.size()
             if self._bytes > MOST_UPLOAD_BYTES:
-                raise InputError(f"{where}: past the {MOST_UPLOAD_BYTES // 10**6} MB that a job can carry; use s3://")
-            (copy := self._folder / "input" / file.relative_to(path.parent)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
-        return f"input/{path.name}"
+                raise InputError(f"{file}: past the {MOST_UPLOAD_BYTES // 10**6} MB that a job can carry; use s3://")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.path, copy)
+
+    def attach_splits(self, splits: Iterable[Split]) -> None:
+        for split in splits:
+            # A split is found by its .src file, even where it reads its tokenised twin.
+            self.attach(filter(Location.is_file, [*split.all_files, split.location + ".src"]))
 
     def submit(self, server: str, arguments: Sequence[str]) -> str:
         """Returns the job's id."""

@@ -11,6 +11,7 @@ from qe_ray.backbones.sources import ModelSource, pin
 from qe_ray.config.settings import with_companions
 from qe_ray.config.space import Space
 from qe_ray.data.dataset import DEV_SHARE, find_dataset
+from qe_ray.data.guard import refuse_inputs
 from qe_ray.data.labelling import needs_links
 from qe_ray.data.segment import Segment, gold_labels
 from qe_ray.data.split import ReadOptions, Split
@@ -73,6 +74,11 @@ def _missing_pseudo_pe(where: str) -> InputError:
     )
 
 
+def _has_blank_ppe(split: Split) -> bool:
+    names = split.pseudo_pe_fields
+    return bool(split.table) and any(all(cells[name] is None for name in names) for _, cells, _ in split.cells())
+
+
 def _translator(splits: Mapping[str, Sequence[Split]], space: Space) -> str | None:
     """The pseudo-PE model, if a split may need it."""
     if not (kinds := post_edit_kinds(space)):
@@ -83,8 +89,8 @@ def _translator(splits: Mapping[str, Sequence[Split]], space: Space) -> str | No
         raise InputError(f"{where}: no post-edits (.pe) to train on; add them, or set train.post_edit=pseudo")
     # Training on human post-edits needs none, if no row can lack its post-edit and dev is not taken from these rows.
     spared = train if kinds == {"human"} and "dev" in splits else []
-    lacking = [split for own in splits.values() for split in own if not split.pseudo_pe_fields]
-    if not model and (needing := [split for split in lacking if split not in spared]):
+    lacking = [split for own in splits.values() for split in own if not split.pseudo_pe_fields or _has_blank_ppe(split)]
+    if not model and (needing := [split for split in lacking if split not in spared and not split.pseudo_pe_fields]):
         raise _missing_pseudo_pe(f"{needing[0].location}.ppe")
     return model if any(split not in spared or split.table or "pe" not in split.fields for split in lacking) else None
 
@@ -160,6 +166,7 @@ def prepare(
     settings, trials = space.run, space.structures()
     options = replace(options, pair=settings.only_pair or options.pair, evidence_columns=space.evidence_columns)
     splits = find_dataset(data, options, settings.listed_pairs)
+    refuse_inputs(map(run.predictions, splits), (split for own in splits.values() for split in own))
 
     sources, translator = dict(manifest.models), _translator(splits, space)
     needed = {translator, space.adapted_model, *(trial.predictor for trial in with_companions(trials))}
@@ -179,8 +186,8 @@ def prepare(
     if space.adapted_model and not manifest.start:
         check_tunable(models, settings.adapted_pe, parts["train"], splits["train"][0].location)
     if not translator and (kinds := post_edit_kinds(space)):
-        for name in TRAINED_ON:
-            if lacking := next((row for row in parts[name] if needs_pseudo_pe(name, row, kinds)), None):
+        for name, part in parts.items():
+            if lacking := next((row for row in part if needs_pseudo_pe(name, row, kinds)), None):
                 raise _missing_pseudo_pe(f"{name}, line {lacking.line}")
 
     aligner = settings.aligner if "source" in space.tasks and any(s.needing_links for s in surveys.values()) else None
