@@ -39,7 +39,14 @@ def gain_rows(summary: Mapping[str, Any]) -> list[list[str]]:
 def gain_verdict(summary: Mapping[str, Any]) -> str:
     low, high = summary["held_out"].get("score", {}).get("interval") or (0, 0)
     finding = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told from"
-    return f"The ensemble {finding} its best member, each chosen on four fifths of dev and scored on the rest, in turn."
+    verdict = (
+        f"The ensemble {finding} its best member, each chosen on four fifths of dev and scored on the rest, in turn."
+    )
+    if summary.get("best_member_alone"):
+        return f"{verdict} The best member scored higher, so it is stored alone."
+    if summary["method"] == "top" and summary["held_out"].get("score", {}).get("gain", 0) < 0:
+        return f"{verdict} The method top keeps the size asked for; `select --size 1` stores the best member alone."
+    return verdict
 
 
 def with_pairs(name: str, scores: Mapping[str, Any]) -> Rows:

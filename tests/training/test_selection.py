@@ -93,7 +93,23 @@ def test_translations_of_one_source_share_a_fold():
     assert (folds[:10] == folds[10:20]).all() and np.bincount(folds).tolist() == [6] * FOLDS
 
 
-def test_a_stacked_ensemble_is_stored_with_its_gain_and_the_cost_of_each_size(own_run, data):
+def pretend_gain(gain, monkeypatch):
+    found = {"best_member": 0.5, "ensemble": 0.5 + gain, "gain": gain, "interval": [-0.1, 0.1]}
+    monkeypatch.setattr(CrossValidation, "gain", lambda self, members, _: {"score": found} if members[1:] else None)
+
+
+@pytest.mark.parametrize(("method", "members"), [("stack", 1), ("greedy", 1), ("top", 3)])
+def test_a_best_member_that_beats_the_ensemble_is_stored_alone_except_under_top(method, members, own_run, monkeypatch):
+    best = command("select", own_run, "--method", "top", "--size", 3, "--json").json["best_member"]
+    pretend_gain(-0.01, monkeypatch)
+    printed = command("select", own_run, "--method", method, "--size", 3).out
+    stored = json.loads((own_run / "ensemble" / "ensemble.json").read_text())["members"]
+    assert len(stored) == members and max(member["dev"]["score"] for member in stored) >= best["score"] - 1e-6
+    assert ("it is stored alone" in printed) == (members == 1)
+
+
+def test_a_stacked_ensemble_is_stored_with_its_gain_and_the_cost_of_each_size(own_run, data, monkeypatch):
+    pretend_gain(0.01, monkeypatch)
     summary = command("select", own_run, "--method", "stack", "--size", 3, "--json").json
     weights = json.loads((own_run / "ensemble" / "ensemble.json").read_text())["weights"]
     assert len(weights) == 4 and all(sum(shares) == pytest.approx(1) for shares in weights.values())

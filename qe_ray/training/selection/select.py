@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qe_ray.config.settings import Selection
@@ -18,7 +18,7 @@ from qe_ray.storage import Location
 from qe_ray.training.folder.records import Run, TrialRecord
 from qe_ray.training.selection.candidates import Candidate, DevSet
 from qe_ray.training.selection.held_out import CrossValidation, folds_of
-from qe_ray.training.selection.methods import choose
+from qe_ray.training.selection.methods import choose, first
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,14 @@ def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: 
     bench.try_out(candidates)
     on_dev, folds = [candidate.on_dev for candidate in candidates], folds_of(bench.dev)
     choice, by_size = choose(on_dev, bench.gold, folds, selection)
+    crossed = CrossValidation(
+        gold=bench.gold, pairs=bench.pairs, folds=folds, metric=bench.metric, tasks=run.manifest.tasks
+    )
+    held_out = crossed.gain(on_dev, selection)
+    # `top` is the paper's method, whose size is the user's to set.
+    if best_alone := selection.method != "top" and (held_out or {}).get("score", {}).get("gain", 0) < 0:
+        best = max(range(len(on_dev)), key=lambda at: bench.scores(on_dev[at])["score"])
+        choice = replace(first([on_dev[best]], 1), members=[best])
     chosen, weights, averaged = [candidates[at] for at in choice.members], choice.weights, choice.outputs(on_dev)
     decisions = fit_decisions(averaged, bench.gold, bench.pairs, bench.metric, selection.rescale)
     tests = {}
@@ -63,9 +71,6 @@ def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: 
         tests[name] = Tally.of(predicted, gold_labels(segments), pairs_of(segments)).summary()
     manifest, dev = bench.store(out, chosen, weights, decisions, run.manifest.pairs)
     drawn = {record.id: record.drawn for record in records}
-    crossed = CrossValidation(
-        gold=bench.gold, pairs=bench.pairs, folds=folds, metric=bench.metric, tasks=run.manifest.tasks
-    )
     costs = bench.costs(candidates)
     summary = {
         "ensemble": str(out),
@@ -76,7 +81,8 @@ def select(run: Run, records: Sequence[TrialRecord], selection: Selection, out: 
         "best_member": max((member.dev for member in manifest.members), key=lambda scores: scores["score"]),
         "trivial_floor": trivial_floor(bench.gold, bench.pairs),
         "tests": tests,
-        "held_out": crossed.gain(on_dev, selection),
+        "held_out": held_out,
+        "best_member_alone": best_alone,
         "by_size": [
             bench.scores(some.outputs(on_dev)) | {"gflop": together([costs[at] for at in some.members])}
             for some in by_size
