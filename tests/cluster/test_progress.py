@@ -31,14 +31,21 @@ def test_time_left_counts_the_time_spent_on_checkpoints():
 def test_a_long_epoch_says_how_far_it_is(space, data, draws, tmp_path, monkeypatch):
     monkeypatch.setenv("QE_RAY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(training, "TELLING_SECONDS", 0)
-    run, lines, save = begin(space, ["train.batch_size=64"], data, tmp_path / "run"), [], Run.save
+    run, lines, save = begin(space, ["train.batch_size=48"], data, tmp_path / "run"), [], Run.save
     monkeypatch.setattr(Run, "save", lambda *given: (save(*given), lines.append(search_status(run.records(), 1, 3, 1))))
     training.RecordedTrial(run, TrialRecord(id=0, drawn=draws[0]), training.TrainingData(run)).step()
     assert [line.partition("running (")[2] for line in lines] == [
         "",
         "running the predictor, 96 of 96 sentences)",
-        "epoch 1, 64 of 96 sentences)",
+        "epoch 1, 48 of 96 sentences)",
         "epoch 1, 96 of 96 sentences)",
         "running the predictor on dev, 32 of 32 sentences)",
         "",
     ]
+
+
+def test_time_left_counts_the_evaluations_within_an_epoch():
+    entries = [{"score": 0.5, "seconds": 10, "step": step} for step in (50, 100, 0)]
+    early, later = ([TrialRecord(id=0, drawn={}, epochs=entries[:count])] for count in (2, 3))
+    assert "left" not in search_status(early, trials=1, epochs=3, slots=1)
+    assert search_status(later, trials=1, epochs=3, slots=1).endswith("about 60 s left")

@@ -29,6 +29,12 @@ def time_left(seconds: float) -> str:
     return f"about {max(1, seconds):.0f} s left" if seconds < 100 else f"about {seconds / 60:.0f} min left"
 
 
+def _evaluations_an_epoch(records: Sequence[TrialRecord]) -> int | None:
+    """Unknown until some trial has ended an epoch, since `train.eval_steps` adds evaluations within one."""
+    ends = (count for r in records for count, entry in enumerate(r.epochs, 1) if not entry.get("step"))
+    return next(ends, None)
+
+
 def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slots: int) -> str:
     ended = [record for record in records if record.state != "running"]
     stopped, failed = sum(r.stopped_early for r in ended), sum(r.state == "failed" for r in ended)
@@ -37,12 +43,13 @@ def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slot
     text += next((f" ({r.activity})" for r in records if r.state == "running" and r.activity), "")
     if scores := [record.score for record in records if record.score is not None]:
         text += f"; best {max(scores):.4f}"
-        # Each worker's first epoch also builds the trunk, which takes many times as long.
+        # Each worker's first evaluation also builds the trunk, which takes many times as long.
         seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)[: -min(slots, trials)]
-        if seconds and len(ended) < trials:
+        an_epoch = _evaluations_an_epoch(records) or 0
+        if seconds and len(ended) < trials and (ended or an_epoch):
             saving = sum(record.saving_seconds for record in records) / sum(len(record.epochs) for record in records)
             each = seconds[len(seconds) // 2] + saving
-            typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs
+            typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs * an_epoch
             to_come = typical * (trials - len(ended)) - sum(len(r.epochs) for r in records if r.state == "running")
             text += f"; {time_left(max(1, to_come) * each / min(slots, trials - len(ended)))}"
     return text

@@ -109,16 +109,20 @@ class _Planner:
             found["word alignments"] = work + len(unaligned) * self._start()
         return found
 
+    def _trial_seconds(self, trial: TrialSettings, timing: TrialTiming) -> float:
+        """ASHA counts evaluations, so with several an epoch it also stops trials sooner."""
+        steps, every = self.train_rows / timing.rows_a_step, trial.train.eval_steps
+        an_epoch = max(1, round(steps / every)) if every else 1
+        each = self.train_rows / an_epoch * timing.training + self.rows["dev"] * timing.evaluation
+        return expected_epochs(trial.train.epochs * an_epoch, self.settings.search) * each
+
     def searching(self, timings: Sequence[TrialTiming]) -> dict[str, float]:
         if not self.left:
             return {}
         search, dev, at_once = self.settings.search, self.rows["dev"], min(self.slots, self.left)
         features = (self.train_rows + dev) * sum(own.features for own in timings) * self.trunk_share() / at_once
         features *= not self.run.records()
-        each = mean(
-            expected_epochs(trial.train.epochs, search) * (self.train_rows * own.training + dev * own.evaluation)
-            for trial, own in zip(self.trials, timings, strict=True)
-        )
+        each = mean(self._trial_seconds(trial, own) for trial, own in zip(self.trials, timings, strict=True))
         training = each * math.ceil(self.left / at_once)
         if search.minutes:
             training = min(training, max(0, 60 * search.minutes - features))
@@ -127,8 +131,8 @@ class _Planner:
     def finishing(self, timings: Sequence[TrialTiming]) -> dict[str, float]:
         """Members pay once for a trunk that they share."""
         ensemble, trials = self.settings.ensemble, self.settings.search.trials
-        heads, members = mean(own.evaluation for own in timings), min(trials, ensemble.size)
-        trunk = max(0, self.watch.prediction(self.trials[0]) - timings[0].evaluation)
+        heads, members = mean(max(0, own.evaluation - own.trunk) for own in timings), min(trials, ensemble.size)
+        trunk = max(0, self.watch.prediction(self.trials[0]) - timings[0].evaluation + timings[0].trunk)
         trunks = self._trunks(self.prepared.space.structures()) / self._trunks(self.trials[:1])
 
         def a_row(count: int) -> float:

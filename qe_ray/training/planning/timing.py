@@ -39,12 +39,15 @@ def seconds(work: Callable[[], Any]) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class TrialTiming:
-    """In seconds a row."""
+    """Times are in seconds a row."""
 
     # Of the trunks and evidence that no trial timed before it had computed.
     features: float
     training: float
     evaluation: float
+    # The part of an evaluation that runs the trunk, where `train.cache_trunks` is off.
+    trunk: float
+    rows_a_step: float
     weight_bytes: int
 
 
@@ -90,7 +93,13 @@ class Stopwatch:
         computing = self._a_row(lambda: features.host_batch(models, settings, [0]))
         trial = Trial(settings, models, features)
         next(trial.steps(0)).item()  # The first step is slow.
+        train, every = settings.train, range(len(self.rows))
+        subwords = features.subword_counts(models, settings).mean()
         return TrialTiming(
+            trunk=0.0
+            if train.cache_trunks
+            else self._a_row(lambda: features.host_batch(models, settings, list(every))),
+            rows_a_step=max(1.0, float(train.batch_tokens / subwords)) if train.batch_tokens else train.batch_size,
             features=computing,
             training=self._a_row(lambda: list(trial.steps(0))[-1].item()),
             evaluation=self._a_row(lambda: estimate([trial.estimator.eval()], features, settings.loss.tasks)),
