@@ -79,7 +79,6 @@ class Evidence:
 
     @property
     def counts_words(self) -> bool:
-        """Then the ensemble holds words of the training text."""
         return self.edit_rates or self.lexicon
 
 

@@ -12,13 +12,13 @@ from qe_ray.backbones.sources import ModelSource, pin
 from qe_ray.config.settings import TrialSettings, build, columns_read
 from qe_ray.config.values import SettingError
 from qe_ray.errors import InputError
+from qe_ray.features.evidence.edit_rates import EditRates
 from qe_ray.model.calibration import Decisions
 from qe_ray.storage import Location
 
 FORMAT_VERSION = 3
 MANIFEST = "ensemble.json"
 OWN_FILE = re.compile(r"(member-\d+|translator-\d+|edit_rates)-[0-9a-f]{16}\.(safetensors|json)")
-_COUNTING = ("evidence.edit_rates", "evidence.lexicon")
 Weights = dict[str, list[float]]
 log = logging.getLogger(__name__)
 
@@ -99,12 +99,15 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def add_file(folder: Location, source: Location, stem: str) -> tuple[str, int]:
+def add_content(folder: Location, content: bytes, stem: str, suffix: str) -> tuple[str, int]:
     """Its name and size. Names hold a digest of the content, so a new ensemble overwrites nothing of an earlier one."""
-    content = source.read_bytes()
-    name = f"{stem}-{_digest(content)}{source.suffix}"
+    name = f"{stem}-{_digest(content)}{suffix}"
     (folder / name).write_bytes(content)
     return name, len(content)
+
+
+def add_file(folder: Location, source: Location, stem: str) -> tuple[str, int]:
+    return add_content(folder, source.read_bytes(), stem, source.suffix)
 
 
 def checked_file(folder: Location, name: str) -> Location:
@@ -147,12 +150,14 @@ def read_manifest(folder: Location) -> Manifest:
 
 
 def warn_of_training_words(folder: Location, inherited: bool = False) -> None:
+    """Of what can still give training text away. `inherited` translators learnt nothing in this run."""
     if (manifest := read_manifest(folder)).translator_files and not inherited:
         log.warning(
-            f"{folder}: its adapted translators learnt from the training post-edits, and can repeat parts of them"
+            f"{folder}: its adapted translators learnt from the training post-edits, and can repeat parts of them. "
+            "To share one without them, train with evidence.adapted_hints=false"
         )
-    if name := manifest.edit_rates_file:
-        keys = [key for key in _COUNTING if any(member.settings.get(key) for member in manifest.members)]
-        advice = f"To share one without them, set {' and '.join(f'{key}=false' for key in keys)}"
-        advice = "None come from your data" if inherited else advice
-        log.warning(f"{folder / name} holds training words and word pairs in plain text, names included. {advice}")
+    if (name := manifest.edit_rates_file) and EditRates((folder / name).read_json()).confirms_words:
+        log.warning(
+            f"{folder / name} keeps the exact counts of an earlier release, so a guess at one of their training words "
+            "can be confirmed. To share a model without them, train it anew"
+        )

@@ -54,7 +54,7 @@ def test_any_sentence_gets_finite_columns_and_the_same_from_the_stored_lexicon(t
     found = columns(rates, row(src, mt))
     assert [array.shape for array in found.values()] == [(len(src), 9), (len(mt) + 1, 11)]
     assert all(np.isfinite(array).all() for array in found.values())
-    np.testing.assert_equal(found, columns(EditRates(json.loads(json.dumps(rates.totals))), row(src, mt)))
+    np.testing.assert_equal(found, columns(EditRates(json.loads(json.dumps(rates.stored))), row(src, mt)))
 
 
 def test_too_much_text_or_no_post_edits_is_refused_before_anything_is_written(space, own_data, tmp_path, monkeypatch):

@@ -1,14 +1,27 @@
 """How often training saw each word, its bigrams and its gaps edited."""
 
+import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from qe_ray.data.segment import Segment
-from qe_ray.features.evidence.counts import EVERYTHING, FoldCounts, Observation, Sums, Tables, edit_odds
-from qe_ray.features.evidence.lexicon import Lexicon
+from qe_ray.data.segment import Segment, fold_of
+from qe_ray.features.evidence.counts import (
+    EVERYTHING,
+    EXACT_BUCKETS,
+    FOLDS,
+    Buckets,
+    Counting,
+    Counts,
+    Observation,
+    Sums,
+    bucket_counts,
+    digest,
+    edit_odds,
+)
+from qe_ray.features.evidence.lexicon import USUAL, count_lexicon, lexicon_arrays, with_usual_translations
 from qe_ray.metrics.edits import lowered
 from qe_ray.metrics.layouts import Array, unfolded
 from qe_ray.tasks import HTER
@@ -53,11 +66,12 @@ def _observations(segment: Segment, tasks: Sequence[str]) -> Iterator[Observatio
     for table, keys in _keys(segment).items():
         if (task := TABLES[table][1]) in tasks and task in known:
             labels = [known[task]] * len(keys) if task == HTER.name else known[task]
-            both = zip(keys, labels, strict=False)
-            yield from ((table, key, (1, label)) for key, label in both if not math.isnan(label))
+            both = [(key, label) for key, label in zip(keys, labels, strict=False) if not math.isnan(label)]
+            yield from ((table, key, (1, label)) for key, label in both)
+            yield table, EVERYTHING, (len(both), sum(label for _, label in both))
 
 
-def _rate_arrays(segment: Segment, counts: FoldCounts) -> dict[str, Array]:
+def _rate_arrays(segment: Segment, counts: Counts) -> dict[str, Array]:
     sides: dict[str, list[Array]] = {"src": [], "mt": []}
     for table, keys in _keys(segment).items():
         found = counts.of(table, [EVERYTHING, *keys])
@@ -65,35 +79,56 @@ def _rate_arrays(segment: Segment, counts: FoldCounts) -> dict[str, Array]:
     return {name: np.array(sides[side], np.float32).T for name, side in zip(RATE_ARRAYS, sides, strict=True)}
 
 
-class EditRates(Tables):
+def _from_word_lists(sums: Sums) -> Buckets:
+    """Up to format 2 the words themselves were stored. Only buckets that none of them share keep the answers."""
+    sums = with_usual_translations(sums)
+    return Buckets.of(sums, f"{digest(json.dumps(sums)):016x}", dict.fromkeys(sums, EXACT_BUCKETS), [USUAL])
+
+
+class EditRates:
     """All that is counted over the training rows: these tables and, if asked for, the lexicon."""
 
-    @cached_property
-    def _lexicon(self) -> Lexicon:
-        return Lexicon(self)
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        if "corpora" in stored:
+            self._corpora = [Buckets(**own) for own in stored["corpora"]]
+        else:
+            self._corpora = [_from_word_lists(dict(stored))]
+        # What the rows of each fold see. Only the process that counted has it.
+        self._by_fold: list[list[Buckets]] = []
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        return {"corpora": list(map(vars, self._corpora))}
+
+    @property
+    def confirms_words(self) -> bool:
+        """Whether a guess at a training word can be checked for certain."""
+        return any(EXACT_BUCKETS in own.sizes.values() for own in self._corpora)
 
     @classmethod
     def count(
-        cls, train: Iterable[Segment], tasks: Sequence[str], earlier: Sums | None = None, lexicon: bool = False
+        cls,
+        train: Iterable[Segment],
+        tasks: Sequence[str],
+        earlier: Mapping[str, Any] | None = None,
+        lexicon: bool = False,
     ) -> "EditRates":
-        """Adds to the `earlier` totals, if any."""
-        rates = cls({table: {} for table in TABLES})
-        for table, entries in (earlier or {}).items():
-            rates.totals[table] = {key: list(entry) for key, entry in entries.items()}
+        """Beside the `earlier` stored counts, if any, whose buckets would be too few for more words."""
+        rates, counting = cls(earlier or {"corpora": []}), Counting()
         for segment in train:
-            rates.add(segment, _observations(segment, tasks))
-        for sums in (rates.totals, *rates.folds):
-            for entries in (sums[table] for table in TABLES if table in sums):
-                entries.pop(EVERYTHING, None)
-                entries[EVERYTHING] = [sum(entry[at] for entry in entries.values()) for at in (0, 1)]
+            counting.add(segment, _observations(segment, tasks))
         if lexicon:
-            rates._lexicon.count(train)
+            count_lexicon(counting, train)
+        views = map(with_usual_translations, counting.sums())
+        if total := next(views):
+            salt, sizes = counting.salt, bucket_counts(total)
+            rates._by_fold = [[*rates._corpora, Buckets.of(sums, salt, sizes, [USUAL])] for sums in views]
+            rates._corpora.append(Buckets.of(total, salt, sizes, [USUAL]))
         return rates
 
     def arrays(
         self, segment: Segment, out_of_fold: bool, rates: bool = True, lexicon: bool = False
     ) -> dict[str, Array]:
-        counts = self.seen_by(segment, out_of_fold)
-        return (_rate_arrays(segment, counts) if rates else {}) | (
-            self._lexicon.arrays(segment, counts) if lexicon else {}
-        )
+        """A training row must not see its own labels, and so reads the counts `out_of_fold`."""
+        counts = Counts(self._by_fold[fold_of(segment, FOLDS)] if out_of_fold and self._by_fold else self._corpora)
+        return (_rate_arrays(segment, counts) if rates else {}) | (lexicon_arrays(segment, counts) if lexicon else {})

@@ -72,7 +72,7 @@ def _edit_rates(prepared: Prepared) -> EditRates | None:
     earlier = (run.init / inherited).read_json() if inherited else None
     counted = prepared.parts["train"] if prepared.space.run.count_edits else ()
     rates = EditRates.count(counted, manifest.tasks, earlier, lexicon=any(own.lexicon for own in evidence))
-    run.edit_rates_file.write_json(rates.totals, indent=None)
+    run.edit_rates_file.write_json(rates.stored, indent=None)
     return rates
 
 

@@ -1,5 +1,6 @@
 """Trained weights that may become members: running them a few at a time, and storing those chosen."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -63,7 +64,7 @@ class DevSet:
     def __init__(self, run: Run, rates_file: Location | None, precision: str = "auto") -> None:
         self.run, self.metric, self.dev = run, run.space.run.search.metric, run.segments("dev")
         self.gold, self.pairs = gold_labels(self.dev, run.manifest.tasks), pairs_of(self.dev)
-        self._models, self._rates_file = run.models(Compute.here(precision)), rates_file
+        self._models = run.models(Compute.here(precision))
         self._rates = EditRates(rates_file.read_json()) if rates_file else None
         # A precision is asked for to match training's, whose trunks then serve.
         self._cached_dev = StoredFeatures(run.corpus("dev"), training=False) if precision != "auto" else None
@@ -114,8 +115,9 @@ class DevSet:
         translator = self.run.space.run.pseudo_pe_model if any(trial.reads_post_edit for trial in settings) else None
         files = [store.add_file(out, candidate.file, f"member-{candidate.trial:04d}") for candidate in chosen]
         rates, rates_bytes = None, 0
-        if self._rates_file and any(trial.evidence.counts_words for trial in settings):
-            rates, rates_bytes = store.add_file(out, self._rates_file, "edit_rates")
+        if self._rates and any(trial.evidence.counts_words for trial in settings):
+            # Not a copy of the run's file, which in an old run lists the words.
+            rates, rates_bytes = store.add_content(out, json.dumps(self._rates.stored).encode(), "edit_rates", ".json")
         adapted = self.run.space.adapted_model if any(trial.evidence.adapted_hints for trial in settings) else None
         tuned = self.run.translator_files if adapted else []
         translators = [store.add_file(out, file, f"translator-{fold}") for fold, file in enumerate(tuned)]
