@@ -18,9 +18,16 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
     rows = with_pairs("before", outcome["before"]) | with_pairs("after", outcome["after"])
     errors = {task.metric("mae"): f"{task.title} MAE" for task in SENTENCE_TASKS.values()}
     print_scores(rows, {name: title for name, title in errors.items() if name in outcome["after"]} | headlines(rows))
-    print(f"Scored on {outcome['rows']['held_out']:,} held-out rows, which neither training nor any choice saw.")
-    kept = "Training did not help on dev, so the weights are the old ones, with new thresholds and calibration."
-    print("Training helped on dev; thresholds and calibration are new too." if outcome["trained"] else kept)
+    print(f"Scored on {outcome['rows']['held_out']:,} held-out rows. They fit nothing, and can only refuse a change.")
+    for change, scores in outcome["refused"].items():
+        print(f"They refused the {change}: the dev metric went from {scores['before']:.4f} to {scores['after']:.4f}.")
+    refitted = [f"{name} for {', '.join(outcome[name])}" for name in ("thresholds", "calibration") if outcome[name]]
+    if outcome["trained"]:
+        print("Training showed a gain, so the weights are new, with their own thresholds and calibration.")
+    elif refitted:
+        print(f"Training showed no clear gain, so the weights are the old ones. New: {'; '.join(refitted)}.")
+    else:
+        print("Nothing showed a clear gain, so the model answers as it did. More rows may show one.")
     print(harmless(f"The adapted model: {outcome['ensemble']}"))
 
 
@@ -31,7 +38,7 @@ def adapt(
     data: Annotated[str, Option(help="Your post-edits or labels: a table, a split's prefix, or a folder of splits.")],
     out: Annotated[str, Option(metavar="RUN", help="A run folder, which gets the new model in ensemble/.")],
     count_edits: Annotated[
-        bool, Option("--count-edits", help="Add your words to the model's edit rates, in plain text.")
+        bool, Option("--count-edits", help="Also count your rows into the model's edit rates.")
     ] = False,
     overrides: options.Overrides = None,
     plugin: Plugins = None,

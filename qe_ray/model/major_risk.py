@@ -9,7 +9,7 @@ from qe_ray.metrics.thresholds import ENOUGH_FOR_A_PAIR, sigmoid
 from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS
 
 RISK_TASKS = (*ERROR_TASKS, *SENTENCE_TASKS)
-_LENGTH, _INTERCEPT = "log_words", "intercept"
+_LENGTH, INTERCEPT = "log_words", "intercept"
 # Heads that are nearly alike share their weight, instead of dev's noise deciding between them.
 _RIDGE = 10.0
 
@@ -46,12 +46,12 @@ def fit_risk(outputs: Labels, shares: Sequence[Sequence[float] | None]) -> dict[
         return float(total), design.T @ (sigmoid(logits) - target) + ridge * weights
 
     # A head that finds a sentence worse never lowers its risk.
-    bounds = [(None if name in (_LENGTH, _INTERCEPT) else 0, None) for name in (*inputs, _INTERCEPT)]
+    bounds = [(None if name in (_LENGTH, INTERCEPT) else 0, None) for name in (*inputs, INTERCEPT)]
     weights = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     slopes = weights[:-1] / spread
-    return dict(zip(inputs, slopes.tolist(), strict=True)) | {_INTERCEPT: float(weights[-1] - slopes @ centre)}
+    return dict(zip(inputs, slopes.tolist(), strict=True)) | {INTERCEPT: float(weights[-1] - slopes @ centre)}
 
 
 def fitted_risk(coefficients: Mapping[str, float], outputs: Labels) -> Array:
     terms = (coefficients.get(name, 0.0) * values for name, values in _inputs(outputs).items())
-    return sigmoid(np.sum(list(terms), axis=0) + coefficients[_INTERCEPT])
+    return sigmoid(np.sum(list(terms), axis=0) + coefficients[INTERCEPT])

@@ -15,28 +15,31 @@ from qe_ray.errors import InputError
 from qe_ray.formats.columns import LABEL_FIELDS, OPTIONAL_LABELS
 from qe_ray.formats.results import labels_of
 from qe_ray.metrics.scores import Tally
-from qe_ray.metrics.thresholds import ENOUGH_FOR_A_PAIR
 from qe_ray.model.builtin import model_folder
-from qe_ray.model.calibration import IDENTITY, Decisions, fit_decisions
-from qe_ray.model.combination import average
-from qe_ray.model.store import Manifest, Weights, commit, read_manifest, warn_of_training_words
+from qe_ray.model.store import commit, read_manifest, warn_of_training_words
 from qe_ray.scoring.scorer import Scorer
 from qe_ray.storage import Location
+from qe_ray.tasks import TASKS
 from qe_ray.text.languages import languages_of
+from qe_ray.training.adapted_choice import choose_model
 from qe_ray.training.folder.origin import origin_of
 from qe_ray.training.folder.records import Run
 from qe_ray.training.pipeline import InProcess, searched
 from qe_ray.training.preparation.checks import Prepared, prepare
-from qe_ray.training.selection.candidates import Candidate, DevSet
-from qe_ray.training.selection.methods import first
 
 HELD_OUT = "test"
 # Dev chooses the epoch and fits the thresholds, so the scores that we print need rows of their own.
 _SHARES = {HELD_OUT: 0.2, "dev": 0.25}
 FEWEST_ROWS = 10
-# Each member keeps its best epoch on dev, which flatters it by about this much.
-_LEAST_GAIN = 0.005
-_TRAINING = {"train.epochs": 4, "train.batch_size": 16, "train.schedule": "one_cycle"}
+# The members' own batches and evaluations may have been meant for a corpus a thousand times as large.
+_TRAINING = {
+    "train.epochs": 4,
+    "train.batch_size": 16,
+    "train.batch_tokens": None,
+    "train.eval_steps": None,
+    "train.schedule": "one_cycle",
+    "train.cache_trunks": True,
+}
 _RATE_SHARE = 0.5
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,8 @@ def adapting_space(model: str, data: str, options: ReadOptions, count_edits: boo
     splits = find_dataset(data, default, [options.pair] if options.pair else None)["train"]
     pairs = {segment.pair for split in splits for segment, _ in split.rows(without=LABEL_FIELDS)}
     known = {task for trial in manifest.settings for task in trial.loss.tasks}
-    new = [task for task in OPTIONAL_LABELS if task not in known and any(task in split.fields for split in splits)]
+    given = {field for split in splits for field in split.fields}
+    new = [task for task in OPTIONAL_LABELS if task in TASKS and task in given - known]
     settings = (
         _TRAINING
         | {f"loss.{task}": 1.0 for task in new}
@@ -63,76 +67,6 @@ def adapting_space(model: str, data: str, options: ReadOptions, count_edits: boo
         }
     )
     return space_of(settings, overrides)
-
-
-def _equal(candidates: Sequence[Candidate]) -> Weights:
-    return first([candidate.on_dev for candidate in candidates], len(candidates)).weights
-
-
-def _old_members(run: Run, manifest: Manifest) -> list[Candidate]:
-    start = run.manifest.start
-    assert start is not None
-    if start.member_files != [member.file for member in manifest.members]:
-        raise InputError(f"{run.folder}: began from other members than {run.space.run.init} has; choose another --out")
-    both = zip(manifest.members, manifest.settings, strict=True)
-    return [Candidate(member.trial, settings, run.init / member.file) for member, settings in both]
-
-
-def _over(new: Decisions, old: Manifest, pairs: Sequence[str], keep_other_pairs: bool) -> Decisions:
-    """The new thresholds and lines, and the old ones for all that the user's rows say nothing about."""
-    merged: dict[str, Any] = {name: getattr(old, name) | getattr(new, name) for name in ("worst", "review_thresholds")}
-    for name in ("thresholds", "calibration"):
-        pooled, by_pair = (getattr(new, field) for field in (name, f"{name}_by_pair"))
-        old_pooled, old_by_pair = (getattr(old, field) for field in (name, f"{name}_by_pair"))
-        others = [pair for pair in old.pairs if pair not in pairs and keep_other_pairs]
-        # A score that had no line must not come under the new one.
-        unchanged = (dict.fromkeys(pooled, IDENTITY) if name == "calibration" else {}) | old_pooled
-        merged[name] = old_pooled | pooled
-        merged[f"{name}_by_pair"] = {pair: unchanged | old_by_pair.get(pair, {}) for pair in others} | {
-            pair: old_by_pair.get(pair, {}) | pooled | by_pair.get(pair, {}) for pair in pairs
-        }
-    return Decisions(**merged)
-
-
-def _fitted(dev: DevSet, members: list[Candidate], weights: dict[str, list[float]], more: list[Segment]) -> Decisions:
-    """Thresholds and lines from dev and `more` rows."""
-    outputs, rows = average([member.on_dev for member in members], weights), [*dev.dev, *more]
-    if more:
-        outputs = {task: [*outputs[task], *own] for task, own in average(dev.outputs(members, more), weights).items()}
-    return fit_decisions(outputs, gold_labels(rows), pairs_of(rows), dev.metric, rescale=True)
-
-
-def _store_better(prepared: Prepared, old: Manifest, trained: list[Candidate]) -> bool:
-    """Stores the trained members or, if they do no better on dev, the old ones. Says whether it was the first."""
-    run, pairs = prepared.run, prepared.run.manifest.pairs
-    before = DevSet(run, run.init / old.edit_rates_file if old.edit_rates_file else None)
-    after = DevSet(run, run.edit_rates_file if run.edit_rates_file.is_file() else None)
-    untrained = _old_members(run, old)
-    before.try_out(untrained)
-    after.try_out(trained)
-    # A task that no member had weight for was never learnt, whatever format 1 said of it.
-    old_weights = {task: old.weights[task] for task in _equal(untrained) if task in old.weights}
-    old_outputs, weights = average([c.on_dev for c in untrained], old_weights), _equal(trained)
-    outputs = average([candidate.on_dev for candidate in trained], weights)
-    train = (segment for segment in run.corpus("train") if segment.pseudo_pes or not old.reads_post_edit)
-    if after.scores(outputs)["score"] < before.scores(old_outputs)["score"] + _LEAST_GAIN:
-        # The old members have seen none of the user's rows, so the training rows serve too.
-        fitted = _fitted(before, untrained, old_weights, list(train))
-        before.store(
-            run.ensemble, untrained, old_weights, _over(fitted, old, pairs, True), sorted({*old.pairs, *pairs})
-        )
-        return False
-    # Training rows flatter the new members a little, but thresholds from a small dev alone are further off. Counted
-    # edits would give a training row's labels away.
-    too_small = len(after.dev) < ENOUGH_FOR_A_PAIR and not run.space.run.count_edits
-    fitted = _fitted(after, trained, weights, list(train) if too_small else [])
-    # Training moves what all heads read, so the old members go on answering the tasks that it had no labels for.
-    kept = {task: shares for task, shares in old_weights.items() if task not in weights}
-    spare = [0.0] * len(untrained) if kept else []
-    weights = {task: shares + spare for task, shares in weights.items()}
-    weights |= {task: [0.0] * len(trained) + shares for task, shares in kept.items()}
-    after.store(run.ensemble, trained + untrained[: len(spare)], weights, _over(fitted, old, pairs, False), pairs)
-    return True
 
 
 def _scores(folder: Location, segments: Sequence[Segment]) -> dict[str, Any]:
@@ -162,15 +96,15 @@ def adapt(prepared: Prepared) -> dict[str, Any]:
     members, old = prepared.space.run.search.trials, read_manifest(folder)
     log.info(f"Training {members} members")
     with searched(prepared, InProcess([{}] * members)):
-        helped = _store_better(prepared, old, [Candidate.of(run, record) for record in run.records()])
+        model, changes = choose_model(run, old, held := run.segments(HELD_OUT))
+        model.dev.store(run.ensemble, model.members, model.weights, model.decisions, model.pairs)
         if old.languages:
             added = {language for pair in run.manifest.pairs for language in languages_of(pair)} - set(old.languages)
             commit(run.ensemble, replace(read_manifest(run.ensemble), languages=old.languages + sorted(added)))
-    warn_of_training_words(run.ensemble, inherited=not (helped and run.space.run.count_edits))
-    held = run.segments(HELD_OUT)
+    warn_of_training_words(run.ensemble, inherited=True)
     return {
         "ensemble": str(run.ensemble),
-        "trained": helped,
+        **changes,
         "rows": {"train": len(run.corpus("train")), "dev": len(run.corpus("dev")), "held_out": len(held)},
         "before": _scores(folder, held),
         "after": _scores(run.ensemble, held),

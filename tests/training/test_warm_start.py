@@ -1,8 +1,10 @@
 """`init` and `adapt`."""
 
 import json
+import random
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from support.common import command, lines_of, rows_of, write_table
@@ -10,10 +12,15 @@ from support.runs import begin, train
 
 import qe_ray
 from qe_ray.backbones.tensors import read_tensors
+from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
+from qe_ray.features.evidence.counts import Buckets
+from qe_ray.metrics.thresholds import sigmoid
+from qe_ray.model.calibration import Decisions
 from qe_ray.model.store import read_manifest
 from qe_ray.storage import Location
 from qe_ray.training.folder.records import TrialRecord
+from qe_ray.training.recalibration import Recalibration
 from qe_ray.training.recorded import RecordedTrial, TrainingData
 
 SECRET = "Quuxington"
@@ -51,12 +58,6 @@ def test_a_space_with_init_needs_nothing_else_and_refuses_another_shape(trained,
         begin(tmp_path / "space.yaml", ["context.width=16"], data, tmp_path / "other")
 
 
-def test_writing_an_ensemble_with_training_words_says_so(own_run, space, data, draws, tmp_path):
-    assert "holds training words" in command("select", own_run).err
-    train(space, ["evidence.edit_rates=false", "train.epochs=1"], data, tmp_path / "plain", draws[:1])
-    assert "training words" not in command("select", tmp_path / "plain").err
-
-
 @pytest.fixture
 def edits(data, tmp_path):
     """A new post-editor, who strikes out the name that now begins half of the sentences."""
@@ -78,14 +79,15 @@ def test_adapting_learns_from_new_post_edits_keeps_the_other_tasks_and_stores_no
     assert [row.src_tags for row in after] == [row.src_tags for row in before]
     assert after[0].src_probs == pytest.approx(before[0].src_probs) and after[0].hter != before[0].hter
     assert not any(SECRET.lower().encode() in file.read_bytes().lower() for file in adapted.iterdir())
-    assert "None come from your data" in outcome.err
 
 
-def test_words_are_added_on_request(trained, edits, tmp_path):
+def test_words_are_counted_on_request_and_still_not_listed(trained, edits, tmp_path):
     outcome = command("adapt", trained / "ensemble", "--data", edits, "--out", tmp_path / "run", "--count-edits")
-    (rates,) = (json.loads(file.read_bytes()) for file in (tmp_path / "run" / "ensemble").glob("edit_rates*"))
-    assert rates["word"].keys() == {SECRET.lower(), *json.loads((trained / "edit_rates.json").read_bytes())["word"]}
-    assert "before" in outcome.out and "HTER MAE" in outcome.out and "None come from" not in outcome.err
+    (stored,) = (file.read_text() for file in (tmp_path / "run" / "ensemble").glob("edit_rates*"))
+    (old,) = json.loads((trained / "edit_rates.json").read_bytes())["corpora"]
+    earlier, added = json.loads(stored)["corpora"]
+    assert earlier == old and Buckets(**added).find("word", [SECRET.lower()], 2).min() > 20
+    assert SECRET.lower() not in stored and "before" in outcome.out and "HTER MAE" in outcome.out
 
 
 def test_if_training_does_not_help_the_old_weights_are_only_recalibrated(pairs_space, data, draws, tmp_path):
@@ -105,6 +107,27 @@ def test_if_training_does_not_help_the_old_weights_are_only_recalibrated(pairs_s
     assert found["after"]["mae"] < 1e-4 < 0.3 < found["before"]["mae"]
     old, new = qe_ray.load(adapted).predict([rows[0] | {"lp": "en-de"}, rows[0]])
     assert (new.lp, new.hter) == ("en-nl", pytest.approx(0.5 + old.hter / 2, abs=1e-4)) and new.mt_tags == old.mt_tags
+
+
+def test_labels_that_are_noise_leave_the_model_as_it_was(trained, data, tmp_path):
+    rows, model, draw = rows_of(data / "train"), qe_ray.load(trained / "ensemble"), random.Random(0)
+    before = model.predict(rows)
+    noisy = [row | {"hter": found.hter * draw.uniform(0.7, 1.3)} for row, found in zip(rows, before, strict=True)]
+    table = write_table(tmp_path / "scores.jsonl", [row | {"hter": min(1, row["hter"])} for row in noisy])
+    outcome = command("adapt", trained / "ensemble", "--data", table, "--out", tmp_path / "run")
+    assert "answers as it did" in outcome.out and qe_ray.load(tmp_path / "run" / "ensemble").predict(rows) == before
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, []), (2, ["words"])])
+def test_thresholds_and_lines_are_fitted_again_only_where_they_are_off(shift, expected):
+    draw, rows = np.random.default_rng(0), []
+    logits = draw.normal(-1, 1.5, (100, 12))
+    for at, own in enumerate(logits):
+        labels = {"words": (draw.random(12) < sigmoid(own)).tolist()}
+        rows.append(Segment(line=1, src="", mt="", src_tokens=[str(at)], mt_tokens=["a"] * 12, labels=labels))
+    old = Decisions(thresholds={"words": -0.5}, calibration={})
+    gains = Recalibration(old, {"words": list(logits + shift)}, rows, "mean").gains()
+    assert list(gains.thresholds) == list(gains.calibration) == expected
 
 
 def test_too_few_rows_and_the_models_own_folder_are_refused(trained, edits, tmp_path):
