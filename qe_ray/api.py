@@ -7,8 +7,10 @@ from typing import Any
 from qe_ray import plugins
 from qe_ray.formats.results import Prediction
 from qe_ray.model.builtin import NAMES, open_ensemble
+from qe_ray.scoring.flagging import warn_of_missing_terms, with_inconsistencies
 from qe_ray.scoring.rows import read_rows, row_place
 from qe_ray.scoring.scorer import PredictOptions, Scorer
+from qe_ray.storage import Location
 
 
 class QualityEstimator:
@@ -34,17 +36,26 @@ class QualityEstimator:
         checks: bool = False,
         cuts: str = "mcc",
         paragraphs: bool = False,
+        glossary: str | os.PathLike[str] | None = None,
     ) -> list[Prediction]:
         """A prediction a row, in order. Rows have `src` and `mt`, and may have `lp` and `ppe`, `ppe2`, ...
 
         `rows` is an iterable of mappings, a DataFrame, an Arrow table, a Dataset, or a dict of columns.
         `pair` serves the rows that name none. Text is tokenised unless `raw`. A row that is too long or lacks its text
         raises InputError or, with `skip_invalid`, gets an `error` and no scores. `checks` fills `flags`, `cuts` is
-        "mcc" or "review", and `paragraphs` scores a row sentence by sentence.
+        "mcc" or "review", and `paragraphs` scores a row sentence by sentence. `glossary` names a table or a TBX file of
+        terms, and implies `checks`.
         """
-        options = PredictOptions(cuts=cuts, checks=checks, paragraphs=paragraphs)
+        terms = None
+        if glossary is not None:
+            from qe_ray.formats.glossary import read_glossary
+
+            terms = read_glossary(Location.of(glossary))
+        options = PredictOptions(cuts=cuts, checks=checks or terms is not None, paragraphs=paragraphs, glossary=terms)
         segments = read_rows(rows, self._scorer.manifest, pair, raw, skip_invalid)
-        return self._scorer.score(segments, options, name="rows", where=row_place, skip_invalid=skip_invalid)
+        warn_of_missing_terms(terms, segments)
+        found = self._scorer.score(segments, options, name="rows", where=row_place, skip_invalid=skip_invalid)
+        return with_inconsistencies(segments, found) if options.checks else found
 
 
 def load(
@@ -53,11 +64,12 @@ def load(
     revision: str | None = None,
     predictor: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     precision: str = "auto",
+    device: str = "auto",
 ) -> QualityEstimator:
     """Opens a built-in model, an ensemble's folder, or "owner/name" on the Hugging Face hub, at any `revision`.
 
-    `predictor` says where local predictors have moved to.
+    `predictor` says where local predictors have moved to. `device` is "auto", "cpu", "cuda", "cuda:N" or "mps".
     """
     moved = [predictor] if isinstance(predictor, str | os.PathLike) else predictor
     stored = open_ensemble(f"{path}@{revision}" if revision else path, [os.fspath(one) for one in moved])
-    return QualityEstimator(Scorer(*stored, precision))
+    return QualityEstimator(Scorer(*stored, precision, device))

@@ -10,13 +10,27 @@ from typing import Annotated
 import typer
 
 from qe_ray import __version__
-from qe_ray.cli import adapt, data, doctor, evaluate, fetch, predict, pseudo_pe, run, score, serve, submit
+from qe_ray.cli import (
+    adapt,
+    data,
+    doctor,
+    evaluate,
+    fetch,
+    predict,
+    pseudo_pe,
+    rank,
+    run,
+    score,
+    serve,
+    submit,
+    threshold,
+)
 from qe_ray.cli.printing import harmless
 from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Review translations": [score.score, score.threshold, score.rank, serve.serve],
+    "Review translations": [score.score, threshold.threshold, rank.rank, serve.serve],
     "Train": [run.run, run.search, run.select, adapt.adapt],
     "Watch": [run.status, run.stop, run.report, doctor.doctor],
     "Predict": [predict.predict, submit.submit],

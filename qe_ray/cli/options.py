@@ -25,6 +25,7 @@ SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentence
 Precision = Annotated[
     Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU. int8 is fastest.")
 ]
+Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 DEFAULT_MODEL = "multilingual"
 MODEL_HELP = "multilingual, multilingual-small, an ensemble folder, or OWNER/NAME on the Hugging Face hub."
 Cuts = Annotated[Literal["mcc", "review"], Option(help="mcc: the best scores. review: few marks on correct text.")]

@@ -3,8 +3,10 @@
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from qe_ray.reports.headlines import FLATTERY, Rows, gain_rows, gain_verdict, headlines, score_rows
@@ -12,10 +14,14 @@ from qe_ray.tasks import SENTENCE_TASKS
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
-    from qe_ray.formats.results import Prediction
+    from qe_ray.formats.results import Prediction, Span
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_RED = "bold red"
+# The style, and how many brackets.
+_SEVERITIES: dict[str | None, tuple[str, int]] = {"major": (_RED, 2), "minor": ("yellow", 1)}
 
 
 def harmless(text: str) -> str:
@@ -87,28 +93,47 @@ def print_selection(summary: dict[str, Any], as_json: bool) -> None:
         print_table([["members", "dev score", "GFLOP a sentence"], *sizes])
 
 
+def print_left_alone(counts: Counter[str], where: str = "") -> None:
+    from qe_ray.review.scored import reasons
+
+    if counts:
+        print(harmless(f"Left alone{where}: {reasons(counts)}"))
+
+
+def _with_marks(text: str, spans: Sequence["Span"], gaps: Sequence[int], bracketed: bool) -> "Text":
+    from rich.text import Text
+
+    marked, marks = Text(harmless(text)), [(offset, 1, "^", _RED) for offset in gaps]
+    for span in spans:
+        style, brackets = _SEVERITIES.get(span.severity, (_RED, 1))
+        marked.stylize(style, span.start, span.end)
+        marks += [(span.start, 2, "[" * brackets, style), (span.end, 0, "]" * brackets, style)] * bracketed
+    for offset, _, mark, style in sorted(marks, reverse=True):
+        marked = Text.assemble(marked[:offset], (mark, style), marked[offset:])
+    return marked
+
+
 def print_marked(console: "Console", row: "Prediction", name: str = "") -> None:
     """The MT with its errors in red or, without colour, in brackets. A caret marks an omission.
 
-    With a `name`, the row is one of a review, and shows its risk.
+    Error spans always have brackets: [[major]], [minor], and in the source what is [omitted]. With a `name`, the row
+    is one of a review, and shows its risk.
     """
     from rich.text import Text
 
+    from qe_ray.review.marks import has_error_spans, marked_gaps
+
+    if name:
+        console.print(Text(harmless(name), "bold"), soft_wrap=True)
     if row.error:
         console.print(Text(f"  -   {harmless(row.error)}"), soft_wrap=True)
         return
-    coloured = console.color_system is not None and not console.no_color
-    text, marks = Text(harmless(row.mt)), [(offset, 1, "^") for offset in row.omissions or []]
-    for span in row.spans or []:
-        text.stylize("bold red", span.start, span.end)
-        marks += [] if coloured else [(span.start, 2, "["), (span.end, 0, "]")]
-    for offset, _, mark in sorted(marks, reverse=True):
-        text = Text.assemble(text[:offset], (mark, "bold red"), text[offset:])
-    if name:
-        console.print(Text(harmless(name), "bold"), soft_wrap=True)
-    console.print(Text(f"      {harmless(row.src)}", "dim"), soft_wrap=True)
-    scores = ["risk"] * bool(name or row.flags is not None) + list(SENTENCE_TASKS)
+    bracketed = has_error_spans(row) or console.color_system is None or console.no_color
+    omitted = [replace(span, severity=None) for span in row.source_spans or ()]
+    console.print(Text.assemble("      ", _with_marks(row.src, omitted, [], True), style="dim"), soft_wrap=True)
+    scores = ["risk"] * bool(name or row.flags is not None or has_error_spans(row)) + list(SENTENCE_TASKS)
     score = next((value for task in scores if (value := getattr(row, task)) is not None), None)
+    text = _with_marks(row.mt, row.spans or [], marked_gaps(row), bracketed)
     console.print(Text.assemble("  -   " if score is None else f"{score:<5.2f} ", text), soft_wrap=True)
     for flag in row.flags or []:
         console.print(Text(harmless(f"      {flag.kind}: {flag.message}"), "red"), soft_wrap=True)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -34,6 +35,7 @@ def serve(
     port: Annotated[int, Option(metavar="N", min=1, max=65535)] = 8000,
     token: Annotated[str | None, Option(envvar=_TOKEN, help="Clients send it as a bearer token.")] = None,
     pair: options.Pair = None,
+    glossary: options.GlossaryFile = None,
     precision: options.Precision = "auto",
     predictor: options.MovedPredictors = None,
     plugin: options.Plugins = None,
@@ -54,15 +56,16 @@ def serve(
         raise InputError("serve needs its extra: pip install 'qe-ray[serve]'")
     if not address:
         _check_port(host, port)
-    stored, pair = open_ensemble(model, predictor), checked_pair(pair, "--pair")
+    checked_pair(pair, "--pair")
+    stored, terms = open_ensemble(model, predictor), options.glossary_from(glossary)
     pool = Pool(address=address, actors=replicas, cpus=cpus_per_replica, gpus=gpus_per_replica)
     pool.check("--replicas, --cpus-per-replica and --gpus-per-replica")
-    from qe_ray.scoring.scorer import Scorer
+    from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 
     scorer = Scorer(*stored, precision)
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     with session.connect(address):
         from qe_ray.cluster.serve.deployment import Service, run
 
-        service = Service(scorer=scorer, pair=pair, token=token)
+        service = Service(scorer=scorer, pair=pair, token=token, options=replace(REVIEW_OPTIONS, glossary=terms))
         run(service, pool, host, port, lambda: print(f"Serving {url}/score; {url}/docs describes it", flush=True))

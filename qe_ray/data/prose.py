@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from qe_ray.data.capitals import in_sentence_case
 from qe_ray.data.segment import Segment
 from qe_ray.tasks import EOS_TAGS, TAG_TASKS, side_of
 from qe_ray.text.markup import as_shown, find_markup
@@ -37,10 +38,7 @@ def with_words(segment: Segment, src: list[str], mt: list[str], mt_places: Seque
     )
 
 
-def for_training(segment: Segment) -> Segment:
-    """Tags and links refer to the tokens as they are, so a row that comes with any keeps its markup."""
-    if not segment.raw or segment.links or not segment.labels.keys().isdisjoint([*TAG_TASKS, EOS_TAGS]):
-        return segment
+def _without_markup(segment: Segment) -> Segment:
     src, mt = Prose.of(segment.src, segment.src_tokens, True), Prose.of(segment.mt, segment.mt_tokens, True)
     post_edit = segment.post_edit and Prose.of(" ".join(segment.post_edit), segment.post_edit, True).words
     if (src.words, mt.words, post_edit) == (segment.src_tokens, segment.mt_tokens, segment.post_edit):
@@ -50,6 +48,13 @@ def for_training(segment: Segment) -> Segment:
         task: [label[at] for at in kept[side_of(task)]] if side_of(task) in kept else label
         for task, label in segment.labels.items()
     }
-    # The spans' offsets were into the text with its markup.
-    shown = with_words(segment, src.words, mt.words, mt.tokens)
-    return replace(shown, post_edit=post_edit, labels=labels, errors=None, source_errors=None)
+    return replace(with_words(segment, src.words, mt.words, mt.tokens), post_edit=post_edit, labels=labels)
+
+
+def for_training(segment: Segment) -> Segment:
+    """Tags and links refer to the tokens as they are, so a row that comes with any keeps its markup."""
+    if not segment.raw or segment.links or not segment.labels.keys().isdisjoint([*TAG_TASKS, EOS_TAGS]):
+        return segment
+    shown = in_sentence_case(_without_markup(segment))
+    # The spans' offsets were into the text as it was written.
+    return segment if shown is segment else replace(shown, errors=None, source_errors=None)

@@ -10,28 +10,23 @@ from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
 from qe_ray.formats.carried import CarriedColumns
-from qe_ray.formats.predictions import as_table, refuse_overwriting, schema_for, write_predictions
+from qe_ray.formats.predictions import as_table, schema_for, write_predictions
 from qe_ray.formats.writing import delimited
 from qe_ray.model.store import Manifest
-from qe_ray.review import wording
+from qe_ray.review import marks, wording
 from qe_ray.review.scored import ScoredJob, reasons
+from qe_ray.scoring.rows import notes_in
 from qe_ray.storage import Location
 
 _FOR_ANY_INPUT = (".xlsx", ".html", ".csv", ".jsonl", ".parquet")
 
 
-def check_output(out: Location, splits: Sequence[Split]) -> None:
-    """A job file may be written over itself, since it loses nothing."""
+def check_ending(out: Location, splits: Sequence[Split]) -> None:
     own = jobs.FORMATS.get(splits[0].location.suffix) if len(splits) == 1 else None
     if out.suffix not in _FOR_ANY_INPUT and (own is None or jobs.FORMATS.get(out.suffix) != own):
         raise InputError(
             f"--out {out}: must end in {', '.join(_FOR_ANY_INPUT)} or, for one XLIFF, TMX or PO, as it does"
         )
-    if out.suffix in _FOR_ANY_INPUT:
-        for split in splits:
-            refuse_overwriting(out, split.location)
-    if out.is_dir():
-        raise InputError(f"--out {out}: is a folder; name a file")
 
 
 def _for_excel(job: ScoredJob, threshold: float | None) -> bytes:
@@ -47,9 +42,11 @@ def _page(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -
     groups = [item for name in ("by_pair", "by_file") if len(summary[name]) > 1 for item in summary[name].items()]
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
     return page.render(
-        vars(wording),
+        vars(wording) | vars(marks) | {"notes_in": notes_in},
+        legend=wording.legend(job.rows),
         name=", ".join(split.name for split in job.splits),
         groups=[("all", summary), *groups],
+        several_files=len(summary["by_file"]) > 1,
         pairs=summary["by_pair"],
         left_alone=reasons(job.left_alone),
         rows=sorted(job.rows, key=lambda row: -row.risk),
@@ -59,19 +56,21 @@ def _page(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -
     ).encode()
 
 
-def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest, threshold: float | None) -> None:
+def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest | None, threshold: float | None) -> None:
     """With `predict`'s columns."""
     names = [name for split in job.splits for name in split.other_columns if name != "lp"]
+    names += [name for name in ("input_file", "file") if any(name in row.row for row in job.rows)]
     rows = [row.row | ({} if threshold is None else {"decision": wording.decision(row, threshold)}) for row in job.rows]
     carried = CarriedColumns(list(dict.fromkeys(names + ["decision"] * (threshold is not None))), None)
     carried.observe(rows)
-    table = as_table([row.prediction for row in job.rows], 0, schema_for(manifest.weights, with_pair=True, checks=True))
-    about = manifest.about | {"checks": True, "pair_columns": {"lp": "lp"}}
+    schema = schema_for(manifest.weights if manifest else (), with_pair=True, checks=True)
+    table = as_table([row.prediction for row in job.rows], 0, schema)
+    about = (manifest.about if manifest else {"tasks": []}) | {"checks": True, "pair_columns": {"lp": "lp"}}
     write_predictions(out, [carried.append_to(table, rows)], about)
 
 
 def write_output(
-    job: ScoredJob, out: Location, manifest: Manifest, summary: Mapping[str, Any], threshold: float | None
+    job: ScoredJob, out: Location, manifest: Manifest | None, summary: Mapping[str, Any], threshold: float | None
 ) -> None:
     if out.suffix == ".xlsx":
         from qe_ray.review.sheet import review_sheet

@@ -24,14 +24,16 @@ def same_order(files: Sequence[str], engines: Sequence[Sequence[Segment]]) -> li
     return [sorted(range(len(own)), key=own.__getitem__) for own in keys]
 
 
-def ranked(files: Sequence[str], risks: Array, words: Array) -> list[dict[str, Any]]:
-    """`risks` is [engines, segments]. Each resample draws the same segments for all engines."""
-    weights = words.clip(min=1)
+def ranked(files: Sequence[str], risks: Array, words: Array, groups: Array) -> list[dict[str, Any]]:
+    """`risks` is [engines, segments]. Each resample draws the same groups of repeats for all engines."""
+    members, words = np.unique(groups, return_inverse=True)[1], words.clip(min=1)
+    weights = np.bincount(members, words)
+    risks = np.stack([np.bincount(members, own * words) / weights for own in risks])
     draws = resamples([np.arange(len(weights))], _RESAMPLES, seed=0)
     resampled = np.stack([np.average(risks[:, rows], 1, weights[rows]) for (rows,) in draws], 1)
     means = np.average(risks, 1, weights)
     best, *_ = order = np.argsort(means, kind="stable").tolist()
-    # One segment gives the same sample every time, and so shows nothing.
+    # One group gives the same sample every time, and so shows nothing.
     p_values = [two_sided_p(own - resampled[best]) if len(weights) > 1 else 1.0 for own in resampled]
     return [
         {

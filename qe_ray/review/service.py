@@ -14,8 +14,9 @@ from qe_ray.data.segment import MAX_CHARACTERS
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import schema_for
 from qe_ray.formats.results import Prediction
+from qe_ray.scoring.flagging import with_inconsistencies
 from qe_ray.scoring.rows import read_rows, row_place
-from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, Scorer
+from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, PredictOptions, Scorer
 
 MAX_ROWS, MAX_BYTES = 1000, 5 * 10**6
 _TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
@@ -62,6 +63,7 @@ def application(
     predict: Callable[[list[CheckedRow]], Awaitable[list[Prediction]]],
     pair: str | None,
     token: str | None,
+    options: PredictOptions = REVIEW_OPTIONS,
 ) -> FastAPI:
     """Each request is checked before `predict` may join it to others, so that a bad one fails alone."""
     app = FastAPI(title="qe-ray", version="1", redoc_url=None)
@@ -69,7 +71,7 @@ def application(
 
     def check(rows: list[Any]) -> list[CheckedRow]:
         segments = read_rows(rows, scorer.manifest, pair, raw=True)
-        return scorer.check(segments, REVIEW_OPTIONS, row_place, skip_invalid=False)
+        return scorer.check(segments, options, row_place, skip_invalid=False)
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -87,7 +89,8 @@ def application(
         except InputError as error:
             cause = str(error).partition(", or pass ")[0]
             raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
-        found = map(asdict, await predict(checked))
+        predictions = await predict(checked)
+        found = map(asdict, with_inconsistencies([row.segment for row in checked], predictions))
         return JSONResponse(
             {"rows": [{"id": at} | {name: row[name] for name in names} for at, row in enumerate(found)]}
         )

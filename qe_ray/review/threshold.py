@@ -2,7 +2,9 @@
 
 import io
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -33,44 +35,65 @@ def _upper_bound(misses: int, rows: int, alpha: float) -> float:
     return 1.0 if misses == rows else float(betaincinv(misses + 1, rows - misses, 1 - alpha))
 
 
-def _steps(risks: Array, missed: Array) -> list[tuple[float, int, int]]:
-    """Each threshold that differs, with the rows below it and their misses."""
+class _Step(NamedTuple):
+    """What lies below one threshold."""
+
+    threshold: float
+    rows: int
+    misses: int
+    groups: int
+    # The sum over those groups of each one's share of misses.
+    group_misses: float
+
+    def point(self, all_rows: int, alpha: float) -> OperatingPoint:
+        """A group of repeats is one observation. But a miss that is often repeated counts at its full weight."""
+        misses = math.ceil(max(self.group_misses, self.groups * self.misses / self.rows) - 1e-6)
+        high = _upper_bound(misses, self.groups, alpha)
+        return OperatingPoint(self.threshold, self.rows / all_rows, self.misses / self.rows, high)
+
+
+def _steps(risks: Array, missed: Array, groups: Array) -> Iterator[_Step]:
+    """Each threshold that differs."""
     order = np.argsort(risks, kind="stable")
-    above, misses = np.append(risks[order][1:], np.nextafter(risks.max(), 2)), missed[order].cumsum()
-    return [(float(above[at]), at + 1, int(misses[at])) for at in np.flatnonzero(above > risks[order]).tolist()]
+    above = np.append(risks[order][1:], np.nextafter(risks.max(), 2))
+    seen: dict[int, tuple[int, int]] = {}
+    misses, group_misses = 0, 0.0
+    each = zip(risks[order].tolist(), above.tolist(), missed[order].tolist(), groups[order].tolist(), strict=True)
+    for rows, (risk, threshold, miss, group) in enumerate(each, 1):
+        own_rows, own_misses = seen.get(group, (0, 0))
+        seen[group] = own_rows + 1, own_misses + miss
+        group_misses += (own_misses + miss) / (own_rows + 1) - own_misses / max(1, own_rows)
+        misses += miss
+        if threshold > risk:
+            yield _Step(threshold, rows, misses, len(seen), group_misses)
 
 
-def curve(risks: Array, missed: Array) -> list[OperatingPoint]:
+def curve(risks: Array, missed: Array, groups: Array) -> list[OperatingPoint]:
     """Each bound holds for its threshold alone, and so not for one picked by looking at them all."""
-    steps = _steps(risks, missed)
-    return [
-        OperatingPoint(threshold, n / len(risks), misses / n, _upper_bound(misses, n, 1 - CONFIDENCE))
-        for threshold, n, misses in steps
-    ]
+    return [step.point(len(risks), 1 - CONFIDENCE) for step in _steps(risks, missed, groups)]
 
 
-def safe_threshold(risks: Array, missed: Array, miss_rate: float) -> OperatingPoint | None:
+def safe_threshold(risks: Array, missed: Array, groups: Array, miss_rate: float) -> OperatingPoint | None:
     """Thresholds are tested in ascending order, with a total error rate of 5%: Wiens's fallback procedure.
 
     The first to fail uses up the error rate that was allowed so far. So that an early miss does not end the search,
-    the rate is handed out in shares, at starts fixed beforehand.
+    the rate is handed out in shares, at starts fixed beforehand. `groups` says which segments repeat each other.
     """
+    distinct = len(np.unique(groups))
 
     def starts(count: int) -> list[int]:
         first = rows_needed(miss_rate, (1 - CONFIDENCE) / count)
-        return (
-            [round(first * (len(risks) / first) ** (at / count)) for at in range(count)] if first <= len(risks) else []
-        )
+        return [round(first * (distinct / first) ** (at / count)) for at in range(count)] if first <= distinct else []
 
-    room = len(risks) / rows_needed(miss_rate)
+    room = distinct / rows_needed(miss_rate)
     waiting = starts(max(1, min(_MOST_STARTS, int(math.log2(max(1, room))))))
     share, alpha, best = (1 - CONFIDENCE) / max(1, len(waiting)), 0.0, None
-    for threshold, rows, misses in _steps(risks, missed):
-        while waiting and waiting[0] <= rows:
+    for step in _steps(risks, missed, groups):
+        while waiting and waiting[0] <= step.groups:
             alpha += share
             waiting.pop(0)
-        if alpha and (high := _upper_bound(misses, rows, alpha)) <= miss_rate:
-            best = OperatingPoint(threshold, rows / len(risks), misses / rows, high)
+        if alpha and (point := step.point(len(risks), alpha)).miss_rate_high <= miss_rate:
+            best = point
         else:
             alpha = 0.0
     return best

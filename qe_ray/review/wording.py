@@ -1,36 +1,30 @@
-"""A prediction in words and marks, as a reviewer reads it."""
+"""A prediction in words, as a reviewer reads it."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.columns import plain_name
 from qe_ray.formats.results import Prediction
+from qe_ray.review.marks import MARKS, has_error_spans, marked_gaps, marked_mt, marked_source
 from qe_ray.review.scored import Scored
-from qe_ray.text.words import offsets
+from qe_ray.tasks import SENTENCE_TASKS
 
-# A stretch of text, and whether it is marked.
-Stretch = tuple[str, bool]
-OWN_COLUMNS = ("risk", "decision", "flags", "suspect", "hter", "critical", "da")
-
-
-def _stretches(text: str, places: Sequence[tuple[int, int]]) -> list[Stretch]:
-    marked = [False] * len(text)
-    for start, end in places:
-        marked[start:end] = [True] * (end - start)
-    runs = itertools.groupby(zip(text, marked, strict=True), lambda both: both[1])
-    return [("".join(character for character, _ in run), bad) for bad, run in runs]
+_REVIEW_COLUMNS = ("risk", "decision", "flags", "suspect")
+OWN_COLUMNS = (*_REVIEW_COLUMNS, *dict.fromkeys(["hter", "critical", *SENTENCE_TASKS]))
+_MEANINGS = {
+    "minor": "a likely minor error",
+    "suspect": "a suspect word",
+    "major": "a likely major error",
+    "omitted": "source words that the translation seems to omit",
+    "flagged": "what an exact check flagged",
+}
 
 
-def marked_mt(prediction: Prediction) -> list[Stretch]:
-    flagged = [(flag.start or 0, flag.end or 0) for flag in prediction.flags or ()]
-    return _stretches(prediction.mt, [(span.start, span.end) for span in prediction.spans or ()] + flagged)
-
-
-def marked_source(prediction: Prediction) -> list[Stretch]:
-    """Where words are missing from the MT, only the source can show which."""
-    places = zip(offsets(prediction.src, prediction.src_tokens), prediction.src_tags or (), strict=False)
-    return _stretches(prediction.src, [place for place, tag in places if tag == "BAD" and prediction.omissions])
+def legend(rows: Sequence[Scored]) -> dict[str, str]:
+    """What each mark in these rows means."""
+    used = {mark for row in rows for marking in (marked_source, marked_mt) for _, mark in marking(row.prediction)}
+    return {mark: _MEANINGS[mark] for mark in reversed(MARKS) if mark in used}
 
 
 def flags_in_words(prediction: Prediction) -> str:
@@ -38,11 +32,15 @@ def flags_in_words(prediction: Prediction) -> str:
 
 
 def suspects_in_words(prediction: Prediction) -> str:
-    found = [f'"{span.text}"' for span in prediction.spans or ()]
-    for offset in prediction.omissions or () if prediction.mt_tokens else ():
+    spans = prediction.spans or []
+    named = {severity: [span for span in spans if span.severity == severity] for severity in ("major", "minor")}
+    named["omitted"] = prediction.source_spans or []
+    parts = [f"{name}: " + ", ".join(f'"{span.text}"' for span in own) for name, own in named.items() if own]
+    found = [f'"{span.text}"' for span in spans if not span.severity]
+    for offset in marked_gaps(prediction) if prediction.mt_tokens else ():
         before = " ".join(prediction.mt[:offset].split()[-2:])[-20:]
         found.append(f'something missing after "{before}"' if before else "something missing at the start")
-    return ", ".join(found)
+    return "; ".join(parts) or ", ".join(found)
 
 
 def decision(row: Scored, threshold: float | None) -> str | None:
@@ -52,29 +50,28 @@ def decision(row: Scored, threshold: float | None) -> str | None:
 def note(row: Scored, threshold: float | None) -> str:
     """One line."""
     verdict, suspects = decision(row, threshold), suspects_in_words(row.prediction)
-    parts = [f"risk {row.risk:.2f}" + (f" ({verdict})" if verdict else ""), flags_in_words(row.prediction)]
-    return " ".join("; ".join(filter(None, [*parts, suspects and f"suspect: {suspects}"])).split())
+    risk = f"risk {row.risk:.2f}" + (f" ({verdict})" if verdict else "") if row.has_risk else ""
+    if suspects and not has_error_spans(row.prediction):
+        suspects = f"suspect: {suspects}"
+    return " ".join("; ".join(filter(None, [risk, flags_in_words(row.prediction), suspects])).split()) or "no flags"
 
 
 def review_table(rows: Sequence[Scored], threshold: float | None) -> list[dict[str, Any]]:
     """The user's columns, the id first, and then ours. All rows have the same keys."""
-    theirs = sorted(dict.fromkeys(name for row in rows for name in row.row), key=lambda name: plain_name(name) != "id")
-    titles = {name: f"input_{name}" if plain_name(name) in OWN_COLUMNS else name for name in theirs}
     ours = [
         {
-            "risk": row.risk,
+            "risk": row.risk if row.has_risk else None,
             "decision": decision(row, threshold),
             "flags": flags_in_words(row.prediction),
             "suspect": suspects_in_words(row.prediction),
         }
-        | {name: getattr(row.prediction, name) for name in ("hter", "critical", "da")}
+        | {name: getattr(row.prediction, name) for name in SENTENCE_TASKS}
         for row in rows
     ]
-    used = [name for name in OWN_COLUMNS if any(own[name] is not None for own in ours)]
-    several = len({row.file for row in rows}) > 1 and not {"file", "sheet"} & set(theirs)
+    used = [name for name in OWN_COLUMNS if name == "risk" or any(own[name] is not None for own in ours)]
+    theirs = sorted(dict.fromkeys(name for row in rows for name in row.row), key=lambda name: plain_name(name) != "id")
+    titles = CarriedColumns(theirs, None).titles([*_REVIEW_COLUMNS, "hter", *used])
     return [
-        {titles[name]: row.row.get(name) for name in theirs}
-        | ({"file": row.file} if several else {})
-        | {n: own[n] for n in used}
+        {titles[name]: row.row.get(name) for name in theirs} | {name: own[name] for name in used}
         for row, own in zip(rows, ours, strict=True)
     ]

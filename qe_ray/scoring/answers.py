@@ -17,6 +17,7 @@ from qe_ray.model.combination import average
 from qe_ray.model.inference import Outputs
 from qe_ray.model.major_risk import fitted_risk
 from qe_ray.scoring.risk import risk_of
+from qe_ray.scoring.rows import unscored
 from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS, is_logit
 from qe_ray.text.words import offsets
 
@@ -48,11 +49,6 @@ def find_omissions(mt: str, tokens: Sequence[str], bad_gaps: Sequence[bool]) -> 
     """A gap lies at the start of the word after it, and the last at the end of the last word."""
     places = offsets(mt, tokens)
     return list(itertools.compress([*(start for start, _ in places), places[-1][1] if places else 0], bad_gaps))
-
-
-def unscored(segment: Segment) -> dict[str, Any]:
-    text = {name: getattr(segment, name) for name in ("src", "mt", "src_tokens", "mt_tokens", "error")}
-    return text | {"lp": segment.pair}
 
 
 def _tag_columns(decisions: Decisions, task: str, segment: Segment, logits: Array, cuts: str) -> dict[str, Any]:

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from qe_ray.data.capitals import in_sentence_case
 from qe_ray.data.prose import Prose, with_words
 from qe_ray.data.segment import Segment
 from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
 from qe_ray.model.calibration import Decisions
-from qe_ray.scoring.answers import find_omissions, find_spans, unscored
+from qe_ray.scoring.answers import find_omissions, find_spans
 from qe_ray.scoring.pairing import Group, Lattice
 from qe_ray.scoring.risk import FLAGGED
+from qe_ray.scoring.rows import unscored
 from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text.languages import languages_of
 from qe_ray.text.sentences import sentence_ranges
@@ -75,7 +77,8 @@ class Pieces:
         src, mt = self._words(group)
         words = self._src.words[src.start : src.stop], self._mt.words[mt.start : mt.stop]
         unchanged = words == (self._segment.src_tokens, self._segment.mt_tokens)
-        return self._segment if unchanged else with_words(self._segment, *words, self._mt.tokens[mt.start : mt.stop])
+        piece = self._segment if unchanged else with_words(self._segment, *words, self._mt.tokens[mt.start : mt.stop])
+        return in_sentence_case(piece) if self._segment.raw else piece
 
     @property
     def to_read(self) -> list[Segment]:

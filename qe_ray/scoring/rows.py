@@ -1,21 +1,40 @@
 """Rows that come as mappings or as a frame, from Python or over HTTP."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from qe_ray.data.segment import Segment, parse_segment
 from qe_ray.data.split import SAMPLE_ROWS, warn_if_untokenised
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats import columns
-from qe_ray.formats.cells import checked_pair, row_pair
+from qe_ray.formats.cells import CONTEXT, checked_pair, is_blank, row_pair
 from qe_ray.formats.frames import as_arrow, is_frame, plain_value
 from qe_ray.model.store import Manifest
+from qe_ray.text.languages import parse_pair_tags
 
 row_place = "rows[{}]".format
+_NOTE_COLUMNS = ("context", "note", "notes", "developer_note", "developer_comment")
 
 
 def unreadable(line: int, error: CellError) -> Segment:
     return Segment(line=line, src="", mt="", src_tokens=[], mt_tokens=[], error=str(error))
+
+
+def unscored(segment: Segment) -> dict[str, Any]:
+    """The columns of its prediction that need no model."""
+    text = {name: getattr(segment, name) for name in ("src", "mt", "src_tokens", "mt_tokens", "error")}
+    return text | {"lp": segment.pair}
+
+
+def notes_in(row: Mapping[str, Any]) -> list[str]:
+    """What its developers tell translators about it."""
+    return [str(text) for name, text in row.items() if _is_note(name) and not is_blank(text)]
+
+
+@lru_cache(4096)
+def _is_note(column: str) -> bool:
+    return columns.plain_name(column) in _NOTE_COLUMNS
 
 
 def _mapping(row: object, where: str) -> dict[str, Any]:
@@ -36,11 +55,13 @@ def read_rows(given: Any, manifest: Manifest, pair: str | None, raw: bool, skip_
     """With `skip_invalid`, a row with a cell that cannot be read gets an error."""
     listed = as_arrow(given).to_pylist() if is_frame(given) else given
     rows = [_mapping(row, row_place(at)) for at, row in enumerate(listed)]
+    tags = dict(zip(("source_tag", "target_tag"), parse_pair_tags(pair or "") or (), strict=False))
     pair, top = checked_pair(pair, "pair") or manifest.default_pair, rows[:SAMPLE_ROWS]
     strangers = columns.misleading(list({key: None for row in top for key in row}), {}, lambda: top, "rows")
     segments, evidence = [], manifest.evidence_columns
     for at, row in enumerate(rows):
         cells = _cells(row, strangers, evidence, row_place(at))
+        cells[CONTEXT] = tags | {"note": "; ".join(notes_in(row))}
         try:
             if not row_pair(cells, pair):
                 cure = 'give the row an "lp", or pass pair='

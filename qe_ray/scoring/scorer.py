@@ -21,16 +21,18 @@ from qe_ray.features.limits import Limits, refuse_error
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.post_edits import as_pseudo_pe, pseudo_pe_distance, translate_sources
 from qe_ray.formats.results import Prediction
-from qe_ray.hardware import Compute, check_precision, threads_for
+from qe_ray.hardware import Compute, check_device, check_precision, threads_for
 from qe_ray.model.calibration import CUTS
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
 from qe_ray.model.members import load_members
 from qe_ray.model.store import Manifest, checked_file
-from qe_ray.scoring.answers import predictions_from, unscored, with_empty_mt_rule
+from qe_ray.scoring.answers import predictions_from, with_empty_mt_rule
+from qe_ray.scoring.branches import Branches, divided
 from qe_ray.scoring.drift import Drift
+from qe_ray.scoring.flagging import with_checks
 from qe_ray.scoring.pieces import Pieces
-from qe_ray.scoring.risk import with_checks
+from qe_ray.scoring.rows import unscored
 from qe_ray.storage import Location
 
 if TYPE_CHECKING:
@@ -70,7 +72,7 @@ class CheckedRow(NamedTuple):
     """It can be pickled, so that one process may check it and another predict. A row with an error has no pieces."""
 
     segment: Segment
-    pieces: Pieces | None
+    pieces: Pieces | Branches | None
 
 
 def _model_input(segment: Segment) -> Hashable:
@@ -83,9 +85,10 @@ def _model_input(segment: Segment) -> Hashable:
 class Scorer:
     """Safe across threads. It loads weights, and takes a GPU, only when it first predicts; a pickle holds none."""
 
-    def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto") -> None:
+    def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto", device: str = "auto") -> None:
         check_precision(precision)
-        self.folder, self.manifest, self.precision = folder, manifest, precision
+        check_device(device)
+        self.folder, self.manifest, self.precision, self.device = folder, manifest, precision, device
         self._loading = threading.RLock()
         # The manifest with its pseudo-PE model pinned too, once a row has needed that.
         self._translating: Manifest | None = None
@@ -93,7 +96,7 @@ class Scorer:
         _ = self._files, self._limits
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: vars(self)[name] for name in ("folder", "manifest", "precision", "_translating")}
+        state = {name: vars(self)[name] for name in ("folder", "manifest", "precision", "device", "_translating")}
         return state | {"_plugins": [plugin.spec for plugin in plugins.loaded()] if self.manifest.plugins else []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,7 +124,7 @@ class Scorer:
     @cached_property
     def _members(self) -> tuple[list[Estimator], EditRates | None]:
         manifest = self.manifest
-        models = PinnedModels(manifest.models, manifest.pair, Compute.here(self.precision))
+        models = PinnedModels(manifest.models, manifest.pair, Compute.here(self.precision, device=self.device))
         files = [self._files[member.file] for member in manifest.members]
         members = load_members(manifest.settings, files, models)
         rates = manifest.edit_rates_file
@@ -144,17 +147,22 @@ class Scorer:
         models = PinnedModels(manifest.models, manifest.pair)
         return Limits(models, manifest.settings, manifest.pseudo_pe_model, manifest.adapted_model)
 
-    def _split(self, segment: Segment, options: PredictOptions) -> Pieces:
+    def _split(self, segment: Segment, options: PredictOptions) -> Pieces | Branches:
         if not segment.pair:
             raise InputError("has no pair, and this model knows several; add an lp column, or pass --pair")
         if segment.pseudo_pes or not self._reads_post_edit:
-            return Pieces(segment, options.paragraphs, self._limits.problem)
+            pieces = divided(segment, options.paragraphs, self._limits.problem)
+            # With its pseudo-PE a paragraph must stay whole. Without, it may fit sentence by sentence.
+            is_optional = self.manifest.pseudo_pe_model or not self._reads_post_edit
+            if pieces.problem and options.paragraphs and segment.pseudo_pes and is_optional:
+                return self._split(replace(segment, pseudo_pes=[]), options)
+            return pieces
         if not self.manifest.pseudo_pe_model:
             raise InputError(
                 "the pseudo-PE is missing; this ensemble reads one and names no model to make it. "
                 "Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`"
             )
-        return Pieces(segment, options.paragraphs, self._translating_limits.problem)
+        return divided(segment, options.paragraphs, self._translating_limits.problem)
 
     def check(
         self,
@@ -164,7 +172,7 @@ class Scorer:
         skip_invalid: bool = True,
     ) -> list[CheckedRow]:
         """Splits each distinct row into pieces. One that is too long is refused or, if skipped, gets its `error`."""
-        known: dict[Hashable, Pieces] = {}
+        known: dict[Hashable, Pieces | Branches] = {}
         rows = []
         for at, segment in enumerate(segments):
             if not segment.error:
@@ -191,7 +199,9 @@ class Scorer:
             return adapted.completed(segments)
         return segments
 
-    def _predict_rows(self, rows: Sequence[Pieces], options: PredictOptions, drift: Drift) -> list[Prediction]:
+    def _predict_rows(
+        self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift
+    ) -> list[Prediction]:
         weights = {t: own for t, own in self.manifest.weights.items() if options.tasks is None or t in options.tasks}
         segments: Sequence[Segment] = [piece for row in rows for piece in row.to_read]
         found = []

@@ -11,7 +11,10 @@ from fastapi.testclient import TestClient
 from support.common import command, lines_of, write_table
 from support.processes import Driver, alive, free_port, wait_for
 
+from qe_ray.cluster.batch.pool import Pool
+from qe_ray.cluster.serve.deployment import gpus_per_replica
 from qe_ray.data.dataset import SAMPLE
+from qe_ray.errors import InputError
 from qe_ray.model.store import read_manifest
 from qe_ray.review.service import MAX_BYTES, MAX_ROWS, application
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
@@ -50,14 +53,35 @@ def test_the_answer_has_the_columns_of_score(client, reviewer, tmp_path):
         ({"rows": [ROW, {"src": "a", "lp": "en-de"}]}, 422, "rows[1]: mt is missing"),
         ({"rows": [ROW, "text"]}, 422, "rows[1]: expected a mapping"),
         ({"rows": [ROW, ROW | {"lp": "klingon"}]}, 422, "rows[1]: lp"),
+        ({"rows": [ROW | {"lp": "??"}]}, 422, "rows[0]: lp"),
         ({"rows": [ROW | {"mt": "\ud800"}]}, 422, "rows[0]: mt must be text"),
         ({"rows": [ROW | {"mt": "Wort " * 1500}]}, 422, "rows[0]: too long"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_gets_its_row_and_cause(client, body, status, cause):
     answer = client.post("/score", content=body if isinstance(body, str) else json.dumps(body))
     assert answer.status_code == status and cause in answer.json()["detail"]
+
+
+def test_a_request_is_checked_as_one_job(client):
+    rows = client.post("/score", json={"rows": [ROW, ROW | {"mt": "Nehmen Sie 0,5 ml."}]}).json()["rows"]
+    assert [flag["kind"] for flag in rows[1]["flags"]] == ["inconsistent"]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "replicas", "asked", "expected"),
+    [(1, 1, None, 1), (1, 2, None, 0.5), (1, 3, None, 0.3333), (2, 3, None, 0.5), (1, 2, 0.4, 0.4), (1, 2, 1, None)],
+)
+def test_replicas_share_too_few_gpus_or_are_refused(gpus, replicas, asked, expected, monkeypatch):
+    node = {"NodeID": "a", "Resources": {"CPU": 8, "GPU": gpus}}
+    monkeypatch.setattr("qe_ray.cluster.runtime.resources.live_nodes", lambda: [node])
+    pool = Pool(actors=replicas, gpus=asked)
+    if expected:
+        assert gpus_per_replica(pool, 1, asked or 1) == expected
+    else:
+        with pytest.raises(InputError, match="room for 1"):
+            gpus_per_replica(pool, 1, asked)
 
 
 def test_other_machines_need_a_token(client, reviewer):

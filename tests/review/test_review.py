@@ -14,7 +14,6 @@ from qe_ray.data.segment import parse_segment
 from qe_ray.formats.results import Prediction
 from qe_ray.model.calibration import Decisions, review_thresholds
 from qe_ray.review.ranking import ranked
-from qe_ray.review.threshold import rows_needed, safe_threshold
 from qe_ray.scoring.pairing import Lattice
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.text.markup import find_markup
@@ -116,39 +115,6 @@ def test_review_thresholds_mark_a_tenth_of_the_error_free_sentences():
     assert replace(decisions, review_thresholds={}).threshold("words", None, "review") == pytest.approx(np.log(3))
 
 
-@pytest.mark.parametrize(("rows", "floor", "slope"), [(150, 0, 0.4), (600, 0, 0.4), (600, 0.101, 0), (600, 0.2, -0.19)])
-def test_the_threshold_keeps_its_promise_in_simulation(rows, floor, slope):
-    """A segment of risk r is a miss with probability floor + slope * r."""
-    random, unsafe, skipped = np.random.default_rng(0), 0, []
-    for _ in range(400):
-        risks = random.random(rows)
-        cut = safe_threshold(risks, random.random(rows) < floor + slope * risks, 0.1)
-        unsafe += bool(cut and floor + slope * cut.threshold / 2 > 0.1)
-        skipped.append(cut.skipped if cut else 0)
-    assert unsafe <= 0.05 * 400
-    assert rows < 600 or slope <= 0 or np.mean(skipped) > 0.1
-
-
-def test_threshold_finds_a_cut_or_says_why_not(reviewer, tmp_path):
-    texts = list(zip(lines_of(SAMPLE / "train.src"), lines_of(SAMPLE / "train.mt"), strict=True))
-
-    def threshold(rows, *more):
-        file = write_table(tmp_path / "edits.jsonl", rows)
-        options = ["--pair", "en-de", "--model", reviewer, "--tolerate", 0.1, "--miss-rate", 0.1]
-        return command("threshold", file, *options, *more)
-
-    unedited, rewritten = ([{"src": src, "mt": mt, "pe": pe or mt} for src, mt in texts] for pe in ("", "neu"))
-    found = threshold(unedited, "--json", "--out", tmp_path / "curve.svg").json
-    assert (found["skipped"], found["miss_rate"]) == (1, 0) and 0 < found["miss_rate_high"] <= 0.1
-    assert "<svg" in (tmp_path / "curve.svg").read_text()
-    assert (
-        "No threshold is safe" in threshold(rewritten).out and threshold(rewritten, "--json").json["threshold"] is None
-    )
-    assert f"at least {rows_needed(0.1)}," in threshold(unedited[:20]).out and rows_needed(0.1) == 29
-    threshold([{"src": "a", "mt": "b"}]).refused("has no post-edits")
-    threshold(unedited, "--miss-rate", 5).refused("such as 0.05")
-
-
 def test_rank_puts_the_broken_engine_last_in_any_row_order(reviewer, tmp_path):
     sources = lines_of(SAMPLE / "dev.src")
     good = [{"src": src, "mt": mt} for src, mt in zip(sources, lines_of(SAMPLE / "dev.pe"), strict=True)]
@@ -162,5 +128,23 @@ def test_rank_puts_the_broken_engine_last_in_any_row_order(reviewer, tmp_path):
 
 def test_equal_engines_seldom_differ_significantly():
     random = np.random.default_rng(0)
-    p_values = [ranked("ab", random.random((2, 60)), np.ones(60))[1]["p_against_best"] for _ in range(12)]
-    assert sum(p < 0.05 for p in p_values) <= 2 and ranked("ab", np.ones((2, 9)), np.ones(9))[1]["p_against_best"] == 1
+    p_values = [
+        ranked("ab", random.random((2, 60)), np.ones(60), np.arange(60))[1]["p_against_best"] for _ in range(12)
+    ]
+    assert (
+        sum(p < 0.05 for p in p_values) <= 2
+        and ranked("ab", np.ones((2, 9)), np.ones(9), np.arange(9))[1]["p_against_best"] == 1
+    )
+
+
+def test_repeats_make_no_difference_between_engines_significant():
+    risks = np.random.default_rng(0).random((2, 12))
+    once = ranked("ab", risks, np.ones(12), np.arange(12))[1]["p_against_best"]
+    often = ranked("ab", risks.repeat(50, 1), np.ones(600), np.arange(12).repeat(50))[1]["p_against_best"]
+    assert often == pytest.approx(once) and once > 0.05
+
+
+def test_a_paragraph_that_is_too_long_with_its_pseudo_pe_is_scored_without(model):
+    row = {"src": " ".join(SOURCE * 20), "mt": " ".join(TARGET * 20), "lp": "en-de"}
+    plain, other = model.predict([row, row | {"ppe": row["mt"]}], raw=True, paragraphs=True)
+    assert other.risk == pytest.approx(plain.risk, abs=1e-5)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import signal
 import threading
 from collections.abc import Callable
@@ -14,15 +15,17 @@ from ray.serve._private import replica as serve_replica
 
 from qe_ray.cluster.batch.pool import Pool, needs_of
 from qe_ray.cluster.runtime import preflight
+from qe_ray.cluster.runtime.resources import slots
 from qe_ray.data.labelling import split_like
 from qe_ray.errors import InputError, RunError
 from qe_ray.formats.results import Prediction
 from qe_ray.review.service import application
 from qe_ray.scoring.rows import read_rows
-from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, Scorer
+from qe_ray.scoring.scorer import CheckedRow, PredictOptions, Scorer
 
 _BATCH_REQUESTS, _BATCH_WAIT_SECONDS, _MOST_WAITING = 32, 0.005, 1000
 _WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,7 @@ class Service:
     scorer: Scorer
     pair: str | None
     token: str | None
+    options: PredictOptions
 
 
 def _keep_grpc_on_loopback() -> None:
@@ -50,16 +54,32 @@ class _Replica:
         manifest = self._scorer.manifest
         row = _WARM_UP | dict.fromkeys(manifest.evidence_columns, 0)
         row |= {} if manifest.pseudo_pe_model else {"ppe": _WARM_UP["mt"]}
-        self._scorer.predict(read_rows([row], manifest, None, raw=True), REVIEW_OPTIONS)
+        self._scorer.predict(read_rows([row], manifest, None, raw=True), service.options)
 
     @serve.batch(max_batch_size=_BATCH_REQUESTS, batch_wait_timeout_s=_BATCH_WAIT_SECONDS)
     async def _predict(self, requests: list[list[CheckedRow]]) -> list[list[Prediction]]:
         rows = [row for request in requests for row in request]
-        found, _ = await asyncio.to_thread(self._scorer.predict_checked, rows, REVIEW_OPTIONS)
+        found, _ = await asyncio.to_thread(self._scorer.predict_checked, rows, self._service.options)
         return split_like(found, requests)
 
     def __serve_build_asgi_app__(self) -> Any:
-        return application(self._scorer, self._predict, self._service.pair, self._service.token)
+        service = self._service
+        return application(self._scorer, self._predict, service.pair, service.token, service.options)
+
+
+def gpus_per_replica(pool: Pool, cpus: int, gpus: float) -> float:
+    """Ray Serve waits for ever, and in silence, for a replica that does not fit. So replicas share too few GPUs."""
+    replicas = pool.actors or 1
+    if pool.gpus is None and gpus:
+        # Rounded down, since Ray counts in ten-thousandths.
+        shares = (math.floor(10_000 / sharing) / 10_000 for sharing in range(1, replicas + 1))
+        gpus = next((share for share in shares if slots(cpus, share) >= replicas), gpus)
+    if (room := slots(cpus, gpus)) < replicas:
+        problem = f"--replicas {replicas}: there is room for {room}, with {cpus} CPUs and {gpus:g} GPUs each"
+        if not pool.address:
+            raise InputError(f"{problem}; ask for fewer, or lower --cpus-per-replica or --gpus-per-replica")
+        log.warning(f"{problem}; waiting for the cluster to grow")
+    return gpus
 
 
 def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], None]) -> None:
@@ -70,15 +90,16 @@ def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], 
     with pool.capacity() as capacity:
         capacity.wait(replicas)
     cpus = pool.cpus or (1 if pool.address else max(1, int(ray.cluster_resources()["CPU"]) // replicas))
+    gpus = gpus_per_replica(pool, cpus, capacity.gpus)
     if pool.address:
-        preflight.check_nodes(needs_of(service.scorer), cpus, capacity.gpus)
+        preflight.check_nodes(needs_of(service.scorer), cpus, gpus)
     logs = {"log_level": "ERROR", "enable_access_log": False}
     deployment = serve.deployment(
         serve.ingress()(_Replica),
         num_replicas=replicas,
         max_ongoing_requests=2 * _BATCH_REQUESTS,
         max_queued_requests=_MOST_WAITING,
-        ray_actor_options={"num_cpus": cpus, "num_gpus": capacity.gpus},
+        ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
         logging_config=logs,
     )
     logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
