@@ -160,3 +160,10 @@ def test_a_ray_job_carries_all_that_its_splits_read(reviewer, tmp_path):
         with mock.patch.object(RayJob, "submit", submit):
             arguments = [*given, "--glossary", "terms.csv", "--out", "p.csv", "--job-server", "http://127.0.0.1:1"]
             assert command("predict", reviewer, *arguments).code == 0
+
+
+def test_adapting_does_not_write_over_the_model_that_it_starts_from(own_run, data):
+    before = contents()
+    for out in (own_run, own_run / "ensemble"):
+        assert command("adapt", own_run / "ensemble", "--data", data, "--out", out).code == 2
+    assert contents() == before
