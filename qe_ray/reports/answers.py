@@ -38,12 +38,14 @@ class Gold:
     task: str | None = None
 
 
-def _matched(where: Location, theirs: Collection[str], gold: Gold) -> dict[str, list[int]]:
-    """For each of a system's pairs that is scored, its gold sentences."""
+def _matched(where: Location, theirs: Collection[str], gold: Gold, has_text: bool = True) -> dict[str, list[int]]:
+    """For each of a system's pairs that is scored, its gold sentences. Without text, only the pair can be checked."""
     groups = rows_by_pair(pairs_of(gold.segments))
     if set(theirs) == {""} or (len(theirs) == len(groups) == 1):
         (only,) = theirs
         if only and "" not in groups and only not in groups:
+            if not has_text:
+                raise InputError(f"{where}: is for {only}, but the gold split is {next(iter(groups))}")
             log.warning(f"{where}: says {only}, but the gold split is {next(iter(groups))}")
         return {only: list(range(len(gold.segments)))}
     if "" in groups:
@@ -59,7 +61,7 @@ def _matched(where: Location, theirs: Collection[str], gold: Gold) -> dict[str, 
 
 def _submitted(task: str, submitted: Submitted, gold: Gold) -> dict[int, Any]:
     file, found = submitted.file, {}
-    for pair, rows in _matched(file, submitted.values, gold).items():
+    for pair, rows in _matched(file, submitted.values, gold, has_text=False).items():
         values, whose = submitted.values[pair], f"the gold split{f' of {pair}' * (len(submitted.values) > 1)}"
         first = int(bool(pair) and min(values) > 0 and max(values) == len(rows))
         if first:

@@ -172,6 +172,11 @@ def test_evaluate_refuses_predictions_of_another_split(trained, own_data):
     command(*arguments, own_data / "dev").refused("id 1")
 
 
+def test_evaluate_refuses_a_submission_for_another_pair(trained, data, tmp_path):
+    assert command("submit", trained / "predictions" / "dev.parquet", "--format=wmt21", "--out", tmp_path).code == 0
+    command("evaluate", tmp_path, "--gold", data / "dev", "--pair=en-zh").refused("is for en-de", "en-zh")
+
+
 def test_compare(trained, data, tmp_path):
     file, gold = trained / "predictions" / "dev.parquet", ["--gold", data / "dev", "--samples", 100]
     assert not any(result["significant"] for result in command("compare", file, file, *gold, "--json").json.values())

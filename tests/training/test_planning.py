@@ -71,3 +71,13 @@ def test_it_times_a_missing_model_without_downloading_its_weights(family, dry, p
 def test_asha_shortens_a_large_search_and_never_a_single_trial():
     assert expected_epochs(4, Search(trials=1)) == expected_epochs(4, Search(trials=20, grace_epochs=4)) == 4
     assert expected_epochs(4, Search(trials=20, grace_epochs=2)) == pytest.approx(2 + 2 * 11 / 20)
+
+
+def test_it_counts_evaluations_within_an_epoch_and_trunks_that_are_not_cached(dry, monkeypatch):
+    # Each piece of work takes a minute on the sample.
+    monkeypatch.setattr("qe_ray.training.planning.timing.seconds", lambda work: (work(), 60.0)[1])
+    monkeypatch.setattr("qe_ray.training.planning.plan._Planner._start", lambda self: 0.0)
+    alone = ["--json", "--set=search.trials=1", "--set=ensemble.size=1", "--set=train.batch_size=8"]
+    plain, often = dry(*alone).json, dry(*alone, "--set=train.eval_steps=3", "--set=train.cache_trunks=false").json
+    assert often["stage_seconds"]["trials"] / plain["stage_seconds"]["trials"] == pytest.approx((96 + 4 * 32) / 128)
+    assert often["disk_bytes"]["cache"] < plain["disk_bytes"]["cache"]
