@@ -14,6 +14,7 @@ from qe_ray.text.flags import raise_risk
 if TYPE_CHECKING:
     from qe_ray.text.glossary import Glossary
 
+_OF_WORDING = ("term", "too_long")
 log = logging.getLogger(__name__)
 
 
@@ -27,10 +28,17 @@ def with_checks(prediction: Prediction, context: RowContext, glossary: "Glossary
 
 
 def with_inconsistencies(segments: Sequence[Segment], predictions: Sequence[Prediction]) -> list[Prediction]:
-    """The one check that needs the whole job. It leaves the risk alone."""
+    """The one check that needs the whole job. It leaves the risk alone.
+
+    A translation that is known to be broken is no second wording, and so casts no doubt on its sound twin.
+    """
     from qe_ray.text.checks import inconsistent
 
-    found = inconsistent((segment.src, segment.mt, segment.pair, segment.context) for segment in segments)
+    compared = [row.flags is not None and all(flag.kind in _OF_WORDING for flag in row.flags) for row in predictions]
+    found = inconsistent(
+        (segment.src, segment.mt if is_compared else "", segment.pair, segment.context)
+        for segment, is_compared in zip(segments, compared, strict=True)
+    )
     return [
         replace(row, flags=[*row.flags, flag]) if flag and row.flags is not None else row
         for row, flag in zip(predictions, found, strict=True)

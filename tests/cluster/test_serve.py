@@ -65,8 +65,12 @@ def test_bad_input_gets_its_row_and_cause(client, body, status, cause):
 
 
 def test_a_request_is_checked_as_one_job(client):
-    rows = client.post("/score", json={"rows": [ROW, ROW | {"mt": "Nehmen Sie 0,5 ml."}]}).json()["rows"]
-    assert [flag["kind"] for flag in rows[1]["flags"]] == ["inconsistent"]
+    def kinds(*translations):
+        rows = client.post("/score", json={"rows": [ROW | {"mt": mt} for mt in translations]}).json()["rows"]
+        return [[flag["kind"] for flag in row["flags"]] for row in rows]
+
+    assert kinds("Nehmen Sie 0,5 ml.", "Verwenden Sie 0,5 ml.") == [["inconsistent"]] * 2
+    assert kinds("Nehmen Sie 0,5 ml.", "Verwenden Sie 5 ml.") == [[], ["number"]]
 
 
 @pytest.mark.parametrize(
