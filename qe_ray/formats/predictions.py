@@ -68,11 +68,6 @@ def check_suffix(file: Location) -> None:
         raise InputError(f"{file}: a predictions file must end in {', '.join(SUFFIXES)}")
 
 
-def refuse_overwriting(file: Location, source: Location) -> None:
-    if file == source:
-        raise InputError(f"--out {file}: that is the input; choose another file")
-
-
 def as_table(predictions: Sequence[Prediction], first_id: int, schema: pa.Schema) -> pa.Table:
     columns: dict[str, Any] = {name: [getattr(row, name) for row in predictions] for name in schema.names[1:]}
     for name in columns.keys() & _RECORDS.keys():

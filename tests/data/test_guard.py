@@ -17,6 +17,7 @@ from qe_ray.data.dataset import SAMPLE
 from qe_ray.data.guard import check_file, writing_file, writing_folder
 from qe_ray.errors import InputError
 from qe_ray.storage import Location
+from qe_ray.training.folder import lease
 
 TABLE = "src,mt,pe\nOpen the door,Öffne die Tür,Öffne das Tor\n"
 
@@ -167,3 +168,8 @@ def test_adapting_does_not_write_over_the_model_that_it_starts_from(own_run, dat
     for out in (own_run, own_run / "ensemble"):
         assert command("adapt", own_run / "ensemble", "--data", data, "--out", out).code == 2
     assert contents() == before
+
+
+def test_select_leaves_a_live_runs_ensemble_to_its_driver(own_run):
+    with lease.hold(Location.of(own_run)):
+        command("select", own_run).refused("already running")

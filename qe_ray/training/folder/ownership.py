@@ -23,6 +23,8 @@ def check_new_run(run: Run, init_files: Collection[str], mlflow: str | None) -> 
 def check_ensemble_target(run: Run, target: Location) -> None:
     """An ensemble may take the place of an earlier one from the same run."""
     if target.resolved() == run.ensemble.resolved():
+        # A live run will write it too.
+        lease.refuse_if_live(run.folder)
         return
     if MANIFEST not in (names := visible_names(target)):
         refuse_others(target, [name for name in names if not OWN_FILE.fullmatch(name)], "an ensemble")
