@@ -1,11 +1,13 @@
-"""Makes a built-in model, from the downloads to the folder in the package.
+"""Makes the built-in model `multilingual`, from the downloads to the folder in the package.
 
-python -m scripts.builtin.build multilingual|multilingual-small [--work DIR] [--base-url MIRROR]
+python -m scripts.builtin.build [--stages FIRST LAST] [--work DIR] [--base-url MIRROR] [--set KEY=VALUE]
+
+Each stage sees another part of the data once, and goes on from the last one's weights. The same command resumes.
 """
 
 import argparse
-import subprocess
-import sys
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,47 +15,78 @@ import torch
 
 import qe_ray
 from qe_ray.backbones.tensors import read_tensors, write_tensors
+from qe_ray.data.prose import for_training
+from qe_ray.data.segment import gold_labels, pairs_of
+from qe_ray.data.split import ReadOptions, Split
 from qe_ray.model import store
-from qe_ray.model.builtin import NAMES
+from qe_ray.model.calibration import fit_decisions
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
-from scripts.builtin.data import assemble
+from qe_ray.training.folder.records import Run
+from qe_ray.training.pipeline import InProcess, prepare_request, searched
+from qe_ray.training.request import RunRequest
+from qe_ray.training.selection.candidates import Candidate, DevSet
+from scripts.builtin.data import STAGES, assemble, calibration_file
 
+NAME = "multilingual"
 # XLM-R's, with the other codes under which localisation files know some of them.
 LANGUAGES = """
 af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy ga gd gl gu ha he hi hr hu hy id in is it
 iw ja jv ka kk km kn ko ku ky la lo lt lv mg mk ml mn mr ms my nb ne nl nn no om or pa pl ps pt ro ru sa sd si sk sl so
 sq sr su sv sw ta te th tl tr ug uk ur uz vi xh yi zh
 """
-# Both in fp32 would take more than the package's 25 MB.
-STORED_AS = {"multilingual": torch.float32, "multilingual-small": torch.float16}
+_RAW = ReadOptions(raw=True)
 
 
-def pack(ensemble: Path, name: str) -> Path:
-    manifest = store.read_manifest(Location.of(ensemble))
-    if manifest.edit_rates_file:
-        raise SystemExit(f"{ensemble} holds training words, and so must not ship")
-    folder, members = Location.of(Path(qe_ray.__file__).with_name("models") / name), []
-    for member in manifest.members:
-        with Scratch() as scratch:
-            weights, file = read_tensors(Location.of(ensemble / member.file)), Location.of(scratch) / member.file
-            write_tensors(file, {key: tensor.to(STORED_AS[name]) for key, tensor in weights.items()})
-            stored, _ = store.add_file(folder, file, f"member-{member.trial:04d}")
-        # Each member's scores by pair would be most of the manifest.
-        members.append(replace(member, file=stored, dev={"score": member.dev["score"]}))
-    store.commit(folder, replace(manifest, members=members, languages=LANGUAGES.split()))
-    return Path(folder.path)
+def train_stage(work: Path, mirror: str | None, stage: int, overrides: Sequence[str]) -> Run:
+    """A later stage whose predecessor is not in `work` goes on from the model in the package."""
+    earlier = work / f"{NAME}-{stage - 1}" / "ensemble"
+    start = [f"init={earlier if earlier.is_dir() else NAME}"] if stage > 1 else []
+    data, out = assemble(work, mirror, stage), work / f"{NAME}-{stage}"
+    request = RunRequest(
+        source=NAME, overrides=[*start, *overrides], data=str(data), out=str(out), reading=_RAW, skip_invalid=True
+    )
+    with searched(prepare_request(request), InProcess([{}])):
+        calibrate(request.run, calibration_file(work, mirror))
+    return request.run
+
+
+def calibrate(run: Run, rows: Path) -> None:
+    """Stores the run's one trial, with thresholds and risk from more rows than dev can afford to have."""
+    dev, member = DevSet(run, None), Candidate.of(run, run.records()[0])
+    dev.try_out([member])
+    segments = list(map(for_training, Split(str(rows), _RAW).segments()))
+    (outputs,) = dev.outputs([member], segments)
+    decisions = fit_decisions(outputs, gold_labels(segments), pairs_of(segments), dev.metric, rescale=False)
+    dev.store(run.ensemble, [member], {task: [1.0] for task in outputs}, decisions, run.manifest.pairs)
+
+
+def pack(ensemble: Location, folder: Location) -> None:
+    """In half precision, which halves what each version adds to the repository."""
+    manifest = store.read_manifest(ensemble)
+    (member,) = manifest.members
+    with Scratch() as scratch:
+        weights, file = read_tensors(ensemble / member.file), Location.of(scratch) / member.file
+        write_tensors(file, {key: tensor.to(torch.float16) for key, tensor in weights.items()})
+        stored, _ = store.add_file(folder, file, f"member-{member.trial:04d}")
+    member = replace(member, file=stored, dev={"score": member.dev["score"]})
+    store.commit(folder, replace(manifest, members=[member], languages=LANGUAGES.split()))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=NAMES)
-    parser.add_argument("--work", type=Path, default=Path("runs/builtin"), help="for the data and the run")
-    parser.add_argument("--base-url", help="a mirror for `qe-ray fetch`")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--stages", type=int, nargs=2, default=(1, STAGES), metavar=("FIRST", "LAST"))
+    parser.add_argument("--work", type=Path, default=Path("runs/builtin"), help="for the data and the runs")
+    parser.add_argument("--base-url", help="a mirror, as for `qe-ray fetch`")
+    parser.add_argument("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE")
+    parser.add_argument("--out", default=Path(qe_ray.__file__).with_name("models") / NAME, help="default: the package")
     given = parser.parse_args()
-    data, run = assemble(given.work, given.base_url), given.work / given.name
-    subprocess.run([sys.executable, "-m", "qe_ray", "run", given.name, "--data", data, "--out", run], check=True)
-    print(pack(run / "ensemble", given.name))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("qe_ray").setLevel(logging.INFO)
+    first, last = given.stages
+    runs = [train_stage(given.work, given.base_url, stage, given.overrides) for stage in range(first, last + 1)]
+    pack(runs[-1].ensemble, Location.of(given.out))
+    print(given.out)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,9 @@ def _span_f1(rows: Sequence[Row], found: Predictions) -> float:
 
 
 def _with_span(found: Predictions) -> float:
-    return float(np.mean([bool(row.spans or row.omissions) for row in found]))
+    return float(
+        np.mean([bool(row.spans or (row.omissions if row.source_spans is None else row.source_spans)) for row in found])
+    )
 
 
 def _mean_line(name: str, lines: Table) -> list[Any]:

@@ -6,6 +6,7 @@ Each stage gets WORK/stage-N/train.jsonl and dev.jsonl, to be read with --raw. O
 """
 
 import argparse
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -29,8 +30,20 @@ def _corpus(work: Path, mirror: str | None) -> Corpus:
     return Corpus(work, mirror)
 
 
+def _for_training(row: Row) -> Row:
+    """MQM becomes the negated root of the penalty, so that a few wrecked translations do not decide the loss."""
+    own = {"ppe": ""} | {name: row[name] for name in row if name not in _INTERNAL}
+    return own | ({"mqm": -math.sqrt(-row["mqm"])} if row.get("mqm") else {})
+
+
 def _write(file: Path, rows: Iterable[Row]) -> None:
-    write_rows(file, ({"ppe": ""} | {name: row[name] for name in row if name not in _INTERNAL} for row in rows))
+    write_rows(file, map(_for_training, rows))
+
+
+def calibration_file(work: Path, mirror: str | None) -> Path:
+    """More rows of dev's kinds."""
+    _write(file := work / "calibration.jsonl", dev_rows(_corpus(work, mirror), _CALIBRATION_SCALE))
+    return file
 
 
 def assemble(work: Path, mirror: str | None, stage: int = 1, stages: int = STAGES, size: int = SUBWORDS) -> Path:
@@ -60,9 +73,7 @@ def main() -> None:
         folder = assemble(given.work, given.base_url, stage, given.stages)
         print(folder)
         print_table(_mix(read_rows(folder / "train.jsonl")))
-    corpus = _corpus(given.work, given.base_url)
-    _write(given.work / "calibration.jsonl", dev_rows(corpus, _CALIBRATION_SCALE))
-    write_rows(given.work / HELD_OUT, held_out(corpus))
+    write_rows(given.work / HELD_OUT, held_out(_corpus(given.work, given.base_url)))
 
 
 if __name__ == "__main__":
