@@ -32,6 +32,7 @@ from qe_ray.config.values import (
     checked,
 )
 from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS, TASKS, loss_name
+from qe_ray.text.languages import usual_pair
 
 ANY_PAIR = "any"
 
@@ -277,6 +278,12 @@ class RunSettings:
     search: Search = field(default_factory=Search)
     ensemble: Selection = field(default_factory=Selection)
     resources: Resources = field(default_factory=Resources)
+
+    def __post_init__(self) -> None:
+        """As rows spell them, so that eng-deu is en-de."""
+        if self.pair != ANY_PAIR:
+            spelt = usual_pair(self.pair) if isinstance(self.pair, str) else list(map(usual_pair, self.pair))
+            object.__setattr__(self, "pair", spelt)
 
     @property
     def only_pair(self) -> str | None:

@@ -15,6 +15,7 @@ from qe_ray.errors import InputError
 from qe_ray.features.evidence.edit_rates import EditRates
 from qe_ray.model.calibration import Decisions
 from qe_ray.storage import Location
+from qe_ray.text.languages import usual_pair
 
 FORMAT_VERSION = 3
 MANIFEST = "ensemble.json"
@@ -138,6 +139,12 @@ def read_manifest(folder: Location) -> Manifest:
     try:
         if content.pop("format_version") == 1:
             content = {key: value for key, value in content.items() if key != "text"} | {"pairs": [content["pair"]]}
+        content |= {
+            "pair": content["pair"] and usual_pair(content["pair"]),
+            "pairs": list(map(usual_pair, content["pairs"])),
+        }
+        for name in ("thresholds_by_pair", "calibration_by_pair"):
+            content[name] = {usual_pair(pair): own for pair, own in content.get(name, {}).items()}
         content["members"] = [Member(**member) for member in content["members"]]
         content["models"] = {name: ModelSource(**source) for name, source in content["models"].items()}
         manifest = Manifest(**content)

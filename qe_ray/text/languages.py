@@ -127,6 +127,11 @@ def folder_tags(name: str) -> tuple[str, str] | None:
     return ("", tag) if tag and (not region.isupper() or region in cldr.english("territories")) else None
 
 
+def usual_pair(pair: str) -> str:
+    """For one that was stored or set as eng-deu or en-iw."""
+    return parse_pair(pair) or pair
+
+
 def languages_of(pair: str | None) -> tuple[str, str]:
     source, _, target = (pair or "").partition("-")
     return source, target

@@ -78,7 +78,11 @@ SUITES: dict[str, tuple[str, dict[str, Any], dict[str, dict[str, Any]]]] = {
         {"running_text": True, "evidence.lexicon": True, "train.precision": "int8", "train.epochs": 3}
         | {"adapters.neck": 32, "context.width": 128, "context.state_dropout": 0.35, "train.learning_rate": 1.5e-3}
         | {"loss.words": 1.2, "loss.gaps": 0.3, "loss.source": 0.7, "loss.hter": 8},
-        {"one-site": {}, "two-layers": {"adapters.sites": 5}},
+        {
+            "one-site": {},
+            "two-layers": {"adapters.sites": 5},
+            "low-rank": {"adapters.rank": 32, "adapters.layers": 4, "adapters.rate_factor": 0.5},
+        },
     ),
 }
 # Whose trials are also averaged into one ensemble.

@@ -14,6 +14,7 @@ import qe_ray
 from qe_ray.config.files import load_space, preset_version
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import read_predictions
+from qe_ray.model.store import read_manifest
 from qe_ray.storage import Location
 from qe_ray.training.folder.manifest import FORMAT_VERSION, RunManifest
 from qe_ray.training.folder.records import Run
@@ -186,3 +187,11 @@ def test_a_format_1_run_keeps_its_rows_where_todays_reading_differs(opened_by_fo
     write_table("edits.jsonl", [row | {"mt": "Anders."} for row in rows[:1]] + rows[1:])
     with pytest.raises(InputError, match="the data differ"):
         prepared("space.yaml", [], "edits.jsonl", "run", raw=True)
+
+
+def test_a_pair_that_was_stored_in_three_letter_codes_still_meets_its_rows(stored):
+    manifest = Path("run/ensemble/ensemble.json")
+    before = read_manifest(Location.of(manifest.parent))
+    manifest.write_text(manifest.read_text().replace('"en-de"', '"eng-deu"'))
+    assert read_manifest(Location.of(manifest.parent)) == before
+    assert load_space("space.yaml", ["pair=[eng-deu, en-iw]"]).run.listed_pairs == ["en-de", "en-he"]
