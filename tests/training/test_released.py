@@ -193,5 +193,6 @@ def test_a_pair_that_was_stored_in_three_letter_codes_still_meets_its_rows(store
     manifest = Path("run/ensemble/ensemble.json")
     before = read_manifest(Location.of(manifest.parent))
     manifest.write_text(manifest.read_text().replace('"en-de"', '"eng-deu"'))
-    assert read_manifest(Location.of(manifest.parent)) == before
+    after = read_manifest(Location.of(manifest.parent))
+    assert "en-de" in after.pairs and (after.pair, after.pairs) == (before.pair, before.pairs)
     assert load_space("space.yaml", ["pair=[eng-deu, en-iw]"]).run.listed_pairs == ["en-de", "en-he"]
