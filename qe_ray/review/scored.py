@@ -3,8 +3,9 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qe_ray.data.labelling import check_ter_length, split_like
@@ -42,7 +43,7 @@ class Scored:
     segment: Segment
     prediction: Prediction
 
-    @property
+    @cached_property
     def words(self) -> int:
         """In the source, as translation is paid."""
         tags = {markup.text for markup in find_markup(self.segment.src) if markup.kind == "tag"}
@@ -165,11 +166,15 @@ def check_job(job: JobInput, glossary: "Glossary | None", skip_invalid: bool) ->
     """With the exact checks alone."""
     warn_of_missing_terms(glossary, job.segments)
     predictions = []
+    known: dict[Hashable, Prediction] = {}
     for split, segment, _ in job.entries:
         if segment.error and not skip_invalid:
             raise InputError(f"{split.where_too_long(segment)}: {segment.error}; split it, or pass --skip-invalid")
-        bare = Prediction(**unscored(segment))
-        predictions.append(bare if segment.error else with_checks(bare, segment.context, glossary))
+        context = segment.context
+        if (key := (segment.src, segment.mt, segment.pair, segment.error, context)) not in known:
+            bare = Prediction(**unscored(segment))
+            known[key] = bare if segment.error else with_checks(bare, context, glossary)
+        predictions.append(known[key])
     return _scored(job, predictions)
 
 

@@ -20,7 +20,7 @@ ROW = {"src": "The door is open. Shut it.", "mt": "Die Tür ist offen. Schließ 
 
 @pytest.fixture
 def splits(monkeypatch):
-    monkeypatch.setattr(scorer, "Pieces", spy := mock.Mock(side_effect=Pieces))
+    monkeypatch.setattr(scorer, "divided", spy := mock.Mock(side_effect=scorer.divided))
     return spy
 
 
