@@ -104,7 +104,8 @@ def test_files_of_real_tools_come_back_as_they_were(score, tmp_path):
     files = [file for file in (SHARED.parent / "l10n").iterdir() if file.suffix != ".md"]
     assert len(files) >= 6
     for file in files:
-        assert_only_notes_are_added(file, lambda *given: score(*given, "--skip-invalid"), tmp_path)
+        (folder := tmp_path / file.name).mkdir()
+        assert_only_notes_are_added(file, lambda *given: score(*given, "--skip-invalid"), folder)
 
 
 def test_a_catalogue_comes_back_with_comments(score, tmp_path):
