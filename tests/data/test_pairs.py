@@ -14,7 +14,7 @@ from qe_ray.data.split import ReadOptions, Split
 from qe_ray.errors import InputError
 from qe_ray.metrics import thresholds
 from qe_ray.text.languages import parse_pair
-from qe_ray.training.trial import sampled_rows
+from qe_ray.training.batching import sampled_rows
 
 
 @pytest.mark.parametrize(
