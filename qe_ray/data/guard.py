@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
-from qe_ray.formats.own import COMPANIONS, is_part
+from qe_ray.formats.own import COMPANIONS, is_part, is_resaved_review
 from qe_ray.formats.replacing import has_other_translations, is_users_table
 from qe_ray.lease import Lease
 from qe_ray.storage import Location
@@ -40,6 +40,8 @@ def _refuse_other_work(out: Location, job: Split | None) -> None:
         return
     # A link's own name says nothing of what it leads to.
     for file in dict.fromkeys([out, out.resolved()]):
+        if is_resaved_review(file):
+            raise InputError(f"--out {out}: has been edited since it was written; delete it, or choose another --out")
         if file.suffix in jobs.FORMATS:
             theirs = job is None or has_other_translations(file, job.location, job.options)
         else:

@@ -4,6 +4,7 @@ import codecs
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -33,6 +34,21 @@ def _is_review_sheet(file: Location) -> bool:
             return re.findall(rb'<sheet [^>]*?name="([^"]*)"', book.read(_TOP_BYTES)) == [b"Review", b"Summary"]
     except Exception:  # Its reader will say what is wrong with it.
         return False
+
+
+def is_resaved_review(file: Location) -> bool:
+    """A review sheet that a spreadsheet program has saved since we wrote it, and so may hold a reviewer's work."""
+    if file.suffix == ".xlsx" and _is_review_sheet(file):
+        with file.open() as stream, suppress(KeyError), zipfile.ZipFile(stream).open("docProps/core.xml") as about:
+            # Ours was changed when it was made, and by nobody.
+            text = about.read(_TOP_BYTES)
+            times = re.findall(rb"<dcterms:(?:created|modified)[^>]*>([^<]*)", text)
+            return len(times) != 2 or times[0] != times[1] or b"<cp:lastModifiedBy></cp:lastModifiedBy>" not in text
+        return True
+    if file.suffix != ".csv" or _is_review_table(file):
+        return False
+    with file.open() as stream:
+        return {b"risk", b"flags", b"suspect"} <= set(re.findall(rb"\w+", stream.read(_TOP_BYTES).partition(b"\n")[0]))
 
 
 def _is_predictions(file: Location) -> bool:

@@ -56,8 +56,13 @@ def _best(counts: Array, score: Callable[[Array], Array] = mcc) -> list[int]:
     return [int(size - 1 - at) for size, at in zip(scores.shape, from_top, strict=True)]
 
 
+def severity(error_logits: Array, major_logits: Array) -> Array:
+    """The logarithm of the chance that a word's error, if it has one, is major."""
+    return np.logaddexp(0, -error_logits) - np.logaddexp(0, -major_logits)
+
+
 def _span_thresholds(outputs: Labels, gold: Labels) -> dict[str, float]:
-    """For the best F1. That of `major_words` is on its lead over `errors`, for the most severities right."""
+    """For the best F1. That of `major_words` is on `severity`, for the most severities right."""
     found = {}
     for task in (ERRORS, "omitted"):
         grid, counts = _candidates(*labelled_values(outputs[task], gold[task]))
@@ -65,7 +70,7 @@ def _span_thresholds(outputs: Labels, gold: Labels) -> dict[str, float]:
     (logits, wrong), (major_logits, major) = (labelled_values(outputs[t], gold[t]) for t in (ERRORS, "major_words"))
     marked = logits > found[ERRORS]
     # Calling a word major gains its share of major ratings, and loses its share of minor ones.
-    grid, gains = _candidates((major_logits - logits)[marked], (2 * major - wrong)[marked])
+    grid, gains = _candidates(severity(logits, major_logits)[marked], (2 * major - wrong)[marked])
     return found | {"major_words": float(grid[_best(gains, lambda counts: counts[:, 0])[0]])}
 
 

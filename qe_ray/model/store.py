@@ -1,6 +1,7 @@
 """The stored ensemble: a folder of JSON and safetensors that needs nothing from its run."""
 
 import hashlib
+import json
 import logging
 import re
 from collections.abc import Sequence
@@ -71,6 +72,12 @@ class Manifest(Decisions):
     @property
     def default_pair(self) -> str | None:
         return self.pair or (self.pairs[0] if len(self.pairs) == 1 else None)
+
+    @property
+    def digest(self) -> str:
+        """Members' file names hold a digest of their weights. A predictor counts by its weights, wherever they lie."""
+        model = asdict(self) | {"models": sorted(source.fingerprint for source in self.models.values())}
+        return hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()
 
     @property
     def about(self) -> dict[str, Any]:

@@ -1,24 +1,15 @@
 """A threshold as `threshold` saves it. It holds for one model, since each has its own scale of risk."""
 
-import hashlib
 import json
-from dataclasses import asdict
 from typing import Any
 
 from qe_ray.errors import InputError
 from qe_ray.model.builtin import StoredEnsemble
-from qe_ray.model.store import Manifest
 from qe_ray.storage import Location
 
 
-def model_digest(manifest: Manifest) -> str:
-    """Members' file names hold a digest of their weights. A predictor counts by its weights, wherever they lie."""
-    model = asdict(manifest) | {"models": sorted(source.fingerprint for source in manifest.models.values())}
-    return hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()
-
-
 def provenance(name: str, stored: StoredEnsemble, with_glossary: bool) -> dict[str, Any]:
-    return {"model": name, "model_digest": model_digest(stored.manifest), "glossary": with_glossary}
+    return {"model": name, "model_digest": stored.manifest.digest, "glossary": with_glossary}
 
 
 def read_threshold(file: Location, stored: StoredEnsemble, with_glossary: bool) -> float:
@@ -31,7 +22,7 @@ def read_threshold(file: Location, stored: StoredEnsemble, with_glossary: bool) 
         raise InputError(f"{option}: not valid JSON ({error}); save it with `qe-ray threshold --json`") from error
     if not isinstance(saved, dict) or not {"threshold", "model_digest"} <= saved.keys():
         raise InputError(f"{option}: names no threshold and model; save it with `qe-ray threshold --json`")
-    if saved["model_digest"] != model_digest(stored.manifest):
+    if saved["model_digest"] != stored.manifest.digest:
         raise InputError(
             f"{option}: was found for another model, or other weights ({saved.get('model')!s:.200}); "
             "run `qe-ray threshold` again with this one"

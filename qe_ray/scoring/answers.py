@@ -12,6 +12,7 @@ from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
 from qe_ray.formats.spans import SEVERITIES
 from qe_ray.metrics.layouts import Array
+from qe_ray.metrics.thresholds import severity
 from qe_ray.model.calibration import Decisions
 from qe_ray.model.combination import average
 from qe_ray.model.inference import Outputs
@@ -74,12 +75,12 @@ def _error_columns(decisions: Decisions, segment: Segment, logits: Mapping[str, 
     ):
         probabilities = decisions.calibrated(task, segment.pair, logits[task]).tolist()
         columns[name] = find_spans(text, tokens, (logits[task] > limits[task]).tolist(), probabilities)
-    starts, lead = (
+    starts, severities = (
         np.array([start for start, _ in offsets(segment.mt, segment.mt_tokens)]),
-        logits["major_words"] - logits[ERRORS],
+        severity(logits[ERRORS], logits["major_words"]),
     )
     for at, span in enumerate(columns["spans"]):
-        is_major = lead[(span.start <= starts) & (starts < span.end)].mean() > limits["major_words"]
+        is_major = severities[(span.start <= starts) & (starts < span.end)].mean() > limits["major_words"]
         columns["spans"][at] = replace(span, severity=SEVERITIES[bool(is_major)])
     return columns
 

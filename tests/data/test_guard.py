@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import openpyxl
 import pytest
 from support.common import command, lines_of, write_split, write_table
 from support.files import splits_of, trans_unit, write, xliff_1
@@ -173,3 +174,16 @@ def test_adapting_does_not_write_over_the_model_that_it_starts_from(own_run, dat
 def test_select_leaves_a_live_runs_ensemble_to_its_driver(own_run):
     with lease.hold(Location.of(own_run)):
         command("select", own_run).refused("already running")
+
+
+@pytest.mark.parametrize("out", ["review.xlsx", "review.csv"])
+def test_a_review_sheet_is_written_again_until_a_reviewer_has_saved_it(reviewer, out):
+    write_table("job.jsonl", [{"src": "The boat is old.", "mt": "Das Boot ist neu."}])
+    scoring = ("score", "job.jsonl", "--pair", "en-de", "--model", reviewer, "--out", out)
+    assert [command(*scoring).code for _ in range(2)] == [0, 0]
+    if out.endswith(".xlsx"):
+        (book := openpyxl.load_workbook(out))["Review"]["B2"] = "Das Boot ist alt."
+        book.save(out)
+    else:
+        Path(out).write_text(Path(out).read_text("utf-8").replace('"', "").replace("neu", "alt"), "utf-8")
+    command(*scoring).refused("has been edited")

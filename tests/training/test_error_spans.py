@@ -58,7 +58,8 @@ def test_span_thresholds_part_the_marked_words_and_their_severities():
     logits = {"errors": [np.array([-3.0, 1.0, 2.0])], "major_words": [np.array([-4.0, -3.0, 1.0])]}
     gold = {"errors": [[0, 1, 1]], "major_words": [[0, 0, 1]], "omitted": [[0, 0]], "major": [[1]]}
     found = tune(logits | {"omitted": [np.array([0.0, 1.0])], "major": [np.zeros(1)]}, gold, "mean")
-    assert found == {"errors": -1.0, "major_words": -2.5, "omitted": 2.0}
+    between = np.log(sigmoid(np.array([-3.0, 1.0])) / sigmoid(np.array([1.0, 2.0]))).mean()
+    assert found == {"errors": -1.0, "major_words": pytest.approx(between), "omitted": 2.0}
 
 
 def test_risk_is_calibrated_on_unseen_rows_and_uses_a_head_only_in_its_direction():

@@ -1,6 +1,5 @@
 """The finished pieces of a batch job, which outlive it so that it can resume."""
 
-import hashlib
 import json
 import logging
 from collections import Counter
@@ -120,14 +119,12 @@ def read_part(file: Location) -> pa.Table:
 def identity(
     scorer: Scorer, inputs: Sequence[Location], options: ReadOptions, columns: OutputColumns, dedupe: bool
 ) -> dict[str, Any]:
-    """All that decides a job's results. A predictor counts by its weights, wherever they lie."""
-    manifest = scorer.manifest
-    model = asdict(manifest) | {"models": sorted(source.fingerprint for source in manifest.models.values())}
+    """All that decides a job's results."""
     glossary = columns.options.glossary
     asked = asdict(replace(columns, options=replace(columns.options, glossary=None)))
     asked |= asked.pop("options") | {"glossary": glossary and glossary.digest}
     found = {
-        "model": hashlib.sha256(json.dumps(model, sort_keys=True).encode()).hexdigest(),
+        "model": scorer.manifest.digest,
         "input": stamps(inputs, options),
         "options": asdict(options) | asked | {"precision": scorer.precision, "dedupe": dedupe},
     }
