@@ -7,11 +7,23 @@ from qe_ray.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from qe_ray.api import QualityEstimator, load
+    from qe_ray.config.service import Service
     from qe_ray.formats.results import Prediction, Span
     from qe_ray.running import RunResult, run
     from qe_ray.text.flags import Flag
 
-__all__ = ["Flag", "InputError", "Prediction", "QualityEstimator", "RunError", "RunResult", "Span", "load", "run"]
+__all__ = [
+    "Flag",
+    "InputError",
+    "Prediction",
+    "QualityEstimator",
+    "RunError",
+    "RunResult",
+    "Service",
+    "Span",
+    "load",
+    "run",
+]
 __version__ = "0.3.0"
 
 # Imported on first use, so that the command line starts without torch.
@@ -22,6 +34,7 @@ _HOMES = {
     "QualityEstimator": "api",
     "Prediction": "formats.results",
     "Span": "formats.results",
+    "Service": "config.service",
     "Flag": "text.flags",
 }
 

@@ -16,6 +16,7 @@ from qe_ray.cli import (
     doctor,
     evaluate,
     fetch,
+    pick,
     predict,
     pseudo_pe,
     rank,
@@ -30,7 +31,7 @@ from qe_ray.errors import InputError, RunError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Review translations": [score.score, threshold.threshold, rank.rank, serve.serve],
+    "Review translations": [score.score, threshold.threshold, rank.rank, pick.pick, serve.serve],
     "Train": [run.run, run.search, run.select, adapt.adapt],
     "Watch": [run.status, run.stop, run.report, doctor.doctor],
     "Predict": [predict.predict, submit.submit],

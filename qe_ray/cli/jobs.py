@@ -1,4 +1,4 @@
-"""What score, threshold and rank share: opening a job, and scoring it in this process."""
+"""What score, threshold, rank and pick share: opening a job, and scoring it in this process."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from qe_ray.data.split import ReadOptions, Split
     from qe_ray.model.builtin import StoredEnsemble
     from qe_ray.review.scored import JobInput, ScoredJob
+    from qe_ray.scoring.asking import Asking
     from qe_ray.text.glossary import Glossary
 
 Model = Annotated[str, Option(metavar="M", help=options.MODEL_HELP)]
+Others = Annotated[int, Option(min=0, metavar="N", help="How many other translations of a source the model is shown.")]
 
 
 def open_job(
@@ -40,6 +42,8 @@ def scored(
     glossary: "Glossary | None",
     skip_invalid: bool,
     cuts: str = "review",
+    asking: "Asking | None" = None,
+    suggest: bool = False,
 ) -> list["ScoredJob"]:
     """Only this imports torch, so that a fault in the files is named at once."""
     from qe_ray.cluster.runtime.progress import StatusLine
@@ -47,7 +51,8 @@ def scored(
     from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 
     scorer, progress = Scorer(*stored, precision, device), partial(StatusLine().count, "Scored")
-    return score_jobs(scorer, jobs, replace(REVIEW_OPTIONS, cuts=cuts, glossary=glossary), skip_invalid, progress)
+    predicting = replace(REVIEW_OPTIONS, cuts=cuts, glossary=glossary)
+    return score_jobs(scorer, jobs, predicting, skip_invalid, progress, asking, suggest)
 
 
 def check_share(value: float | None, option: str, ends: Collection[float]) -> None:

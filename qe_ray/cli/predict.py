@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from qe_ray.cli import options
+from qe_ray.cli import options, services
 from qe_ray.cli.printing import print_marked, print_paths, resumable
 from qe_ray.errors import InputError
 
@@ -29,6 +29,8 @@ def _submit(
         raise InputError(
             f"{Location.of(local[0])}: with --job-server and a folder as --out, the input must be on s3://"
         )
+    if context.params["service"]:
+        services.warn_of_unsent_key()
     job.attach_splits(splits)
     job.attach([Location.of(glossary)] if glossary else [])
     # The job finds a built-in model or one on the hub by its name.
@@ -57,6 +59,10 @@ def predict(
     precision: options.Precision = "auto",
     batch_size: Annotated[int | None, Option(min=1, help="Sentences that an actor takes at a time.")] = None,
     skip_invalid: options.SkipInvalid = False,
+    service: services.Url = None,
+    service_model: services.Model = None,
+    service_concurrency: services.Concurrency = services.CONCURRENCY,
+    service_timeout: services.Timeout = services.TIMEOUT,
     actors: options.Actors = None,
     cpus_per_actor: options.CpusPerActor = None,
     gpus_per_actor: options.GpusPerActor = None,
@@ -76,6 +82,9 @@ def predict(
 
     stored, file, in_parts = open_ensemble(ensemble), Location.of(out), out.endswith(("/", os.sep))
     reading, manifest = stored.read_options(reading), stored.manifest
+    named = services.named(service, service_model, service_concurrency, service_timeout)
+    if named and not manifest.uses_pseudo_pe:
+        raise InputError(f"--service: {ensemble} reads no pseudo-PE, so the answers would change nothing")
     if show and (in_parts or only or dedupe or keep_below is not None):
         raise InputError("--show needs one file with all rows and columns")
     splits = [] if in_parts else open_splits(split, reading, manifest.default_pair, without=file)
@@ -99,10 +108,11 @@ def predict(
         keep_below=keep_below,
     )
     scorer = Scorer(stored.folder, manifest.with_moved(predictor or []), precision)
+    using_service = services.asking(named, terms, in_chunks=True)
     if in_parts:
         inputs = inputs_named(Location.of(split), reading, manifest.default_pair, file)
-        with writing_folder(file, lambda: check_job_folder(file)):
-            corpus = CorpusJob(scorer, inputs, reading, columns, file, dedupe)
+        with writing_folder(file, lambda: check_job_folder(file)), using_service as asking:
+            corpus = CorpusJob(scorer, inputs, reading, columns, file, dedupe, asking)
             if corpus.is_done:
                 corpus.report_again()
             else:
@@ -110,9 +120,10 @@ def predict(
                     corpus.run(pool, skip_invalid, batch_size)
     else:
         with writing_file(file, reads), Spool(batch_size or CHUNK_ROWS, fixed=bool(batch_size)) as spool:
-            work = PredictJob(scorer, splits, spool, columns, dedupe)
-            for one in splits:
-                work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
+            with using_service as asking:
+                work = PredictJob(scorer, splits, spool, columns, dedupe, asking)
+                for one in splits:
+                    work.load(one, one.rows(without=LABEL_FIELDS), skip_invalid)
             with resumable("job"), session.connect(address):
                 work.run(file, pool)
     if show:

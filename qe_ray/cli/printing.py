@@ -137,6 +137,8 @@ def print_marked(console: "Console", row: "Prediction", name: str = "") -> None:
     console.print(Text.assemble("  -   " if score is None else f"{score:<5.2f} ", text), soft_wrap=True)
     for flag in row.flags or []:
         console.print(Text(harmless(f"      {flag.kind}: {flag.message}"), "red"), soft_wrap=True)
+    if row.suggestion:
+        console.print(Text(harmless(f"      suggestion: {row.suggestion}"), "green"), soft_wrap=True)
 
 
 @contextmanager

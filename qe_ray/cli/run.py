@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from qe_ray.cli import options
+from qe_ray.cli import options, services
 from qe_ray.cli.options import Plugins
 from qe_ray.cli.planning import print_plan
 from qe_ray.cli.printing import harmless, print_json, print_paths, print_selection, print_table, resumable
@@ -39,6 +39,8 @@ def _submit(context: typer.Context, request: "RunRequest") -> None:
     splits = list(itertools.chain(*find_dataset(data, request.read_options, space.run.listed_pairs).values()))
     for split in splits:
         deque(split.rows(without=OPTIONAL_LABELS), maxlen=0)
+    if space.run.service.url:
+        services.warn_of_unsent_key()
     settings = space.dotted() | {"init": space.run.init and str(model_folder(space.run.init))}
     job.attach_splits([] if data == SAMPLE_NAME else splits)
     changed = {

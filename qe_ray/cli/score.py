@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from qe_ray.cli import options
+from qe_ray.cli import options, services
 from qe_ray.cli.jobs import Model, check_share, open_job, scored
 from qe_ray.cli.printing import harmless, print_json, print_left_alone, print_marked, print_table
 from qe_ray.errors import InputError
@@ -105,6 +105,11 @@ def score(
     fail_above: Annotated[
         float | None, Option(metavar="RISK", help="Exit 3 on any higher risk.", rich_help_panel=_GATE)
     ] = None,
+    service: services.Url = None,
+    service_model: services.Model = None,
+    service_concurrency: services.Concurrency = services.CONCURRENCY,
+    service_timeout: services.Timeout = services.TIMEOUT,
+    ask_above: services.AskAbove = None,
     cuts: options.Cuts = "review",
     precision: options.Precision = "int8",
     device: options.Device = "auto",
@@ -122,6 +127,12 @@ def score(
     from qe_ray.storage import Location
 
     check_share(fail_above, "--fail-above", (0, 1))
+    check_share(ask_above, "--ask-above", (0, 1))
+    named = services.named(service, service_model, service_concurrency, service_timeout)
+    if ask_above is not None and not named:
+        raise InputError("--ask-above needs --service URL and --service-model NAME")
+    if named and checks_only:
+        raise InputError("--service needs a model to judge its answers, so it cannot go with --checks-only")
     gate, terms = Gate.of(fail_on or [], fail_above), options.glossary_from(glossary, reading)
     if checks_only and fail_above is not None:
         log.warning("with --checks-only, only flagged segments have a risk for --fail-above to find")
@@ -133,19 +144,22 @@ def score(
     with writing_file(out, [*splits, glossary, skip_below, *(ensemble_files(stored.folder) if stored else [])]):
         given = read_job(splits)
         _check_terms(given, terms, gate)
-        if stored:
-            (job,) = scored(
-                [given],
-                stored,
-                precision=precision,
-                device=device,
-                glossary=terms,
-                skip_invalid=skip_invalid,
-                cuts=cuts,
-            )
-        else:
-            job = check_job(given, terms, skip_invalid)
-        figures = summary(job, threshold)
+        with services.asking(named, terms, ask_above) as asking:
+            if stored:
+                (job,) = scored(
+                    [given],
+                    stored,
+                    precision=precision,
+                    device=device,
+                    glossary=terms,
+                    skip_invalid=skip_invalid,
+                    cuts=cuts,
+                    asking=asking,
+                    suggest=True,
+                )
+            else:
+                job = check_job(given, terms, skip_invalid)
+        figures = summary(job, threshold) | ({"service": asking.translator.usage.as_json()} if asking else {})
         if out:
             write_output(job, Location.of(out), stored.manifest if stored else None, figures, threshold)
             log.info(f"Wrote {Location.of(out)}")

@@ -145,8 +145,10 @@ def _with_overrides(values: dict[str, Any], origins: dict[str, str], overrides: 
         name, found, text = override.partition("=")
         if not found or not name.strip():
             raise InputError(f"--set {override}: expected key=value")
-        for key, value, _ in _parse(text, name.strip(), f"--set {override}"):
-            values[key], origins[key] = value, f"--set {override}"
+        # An address may hold a password or a key.
+        origin = f"--set {name if re.search('://.*[@?]', text) else override}"
+        for key, value, _ in _parse(text, name.strip(), origin):
+            values[key], origins[key] = value, origin
     try:
         return Space.of(values)
     except SettingError as error:

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import Annotated, Any, Literal, get_type_hints
 
 from qe_ray import plugins
+from qe_ray.config.service import CONCURRENCY, TIMEOUT, Service
 from qe_ray.config.values import (
     Count,
     Fraction,
@@ -31,6 +32,7 @@ from qe_ray.config.values import (
     Weight,
     checked,
 )
+from qe_ray.errors import InputError
 from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS, TASKS, loss_name
 from qe_ray.text.languages import usual_pair
 
@@ -212,6 +214,12 @@ class TrialSettings:
         """Then every row needs one."""
         return self.input == "peaqe" or self.evidence.edit_hints
 
+    @property
+    def uses_pseudo_pe(self) -> bool:
+        """Whether one can change a row's scores. A plugin's evidence may read it."""
+        by_plugin = any(registry is plugins.evidence for registry, _ in self.user_plugins)
+        return self.reads_post_edit or self.shows_post_edit or self.evidence.optional_hints or by_plugin
+
 
 def columns_read(trials: Iterable[TrialSettings]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for trial in trials for name in trial.evidence.columns))
@@ -257,6 +265,27 @@ class AdaptedPe:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ServiceSettings:
+    """A run folder stores no `url`, so that nothing stored can cause a request."""
+
+    url: str | None = None
+    model: Annotated[str, "the service's name for a model", lambda text: bool(text.strip())] | None = None
+    concurrency: Count = CONCURRENCY
+    timeout: Positive = TIMEOUT
+
+    def __post_init__(self) -> None:
+        if self.url is not None and not self.model:
+            raise SettingError("service.url", "needs service.model, the service's name for the model to ask")
+        try:
+            self.named()
+        except InputError as error:
+            raise SettingError("service.url", f"cannot be used: {error}") from None
+
+    def named(self) -> Service | None:
+        return None if self.url is None else Service(self.url, str(self.model), self.concurrency, self.timeout)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Resources:
     cpus: Count = 1
     gpus: Literal["auto"] | Gpus = "auto"
@@ -269,6 +298,7 @@ class RunSettings:
     pair: Pair | Pairs | Literal["any"]
     data: Annotated[str, "a folder or table", bool] | None = None
     pseudo_pe_model: Name | None = None
+    service: ServiceSettings = field(default_factory=ServiceSettings)
     adapted_pe: AdaptedPe = field(default_factory=AdaptedPe)
     aligner: Name | None = None
     init: Annotated[str, "an ensemble folder", bool] | None = None

@@ -57,6 +57,10 @@ class Prediction:
     risk: float | None = None
     # None unless the checks were asked for.
     flags: list[Flag] | None = None
+    # A service's translation, if one was asked for and accepted.
+    ppe: str | None = None
+    # A pseudo-PE that scores clearly better than the MT, and passes the checks.
+    suggestion: str | None = None
 
 
 def _words_in_spans(row: Prediction) -> list[bool]:

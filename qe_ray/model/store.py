@@ -66,6 +66,10 @@ class Manifest(Decisions):
         return any(settings.reads_post_edit for settings in self.settings)
 
     @property
+    def uses_pseudo_pe(self) -> bool:
+        return any(settings.uses_pseudo_pe for settings in self.settings)
+
+    @property
     def evidence_columns(self) -> tuple[str, ...]:
         return columns_read(self.settings)
 

@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 
 from qe_ray.formats.results import Prediction
-from qe_ray.text.words import offsets
+from qe_ray.text.languages import languages_of
+from qe_ray.text.words import offsets, tokenise
 
 # Where marks overlap, the later one shows. A suspect word comes from a model that knows no severities.
-MARKS = ("minor", "suspect", "major", "omitted", "flagged")
+MARKS = ("minor", "suspect", "major", "omitted", "flagged", "changed")
 # A stretch of text, and its mark or "".
 Stretch = tuple[str, str]
 
@@ -42,3 +44,17 @@ def marked_source(prediction: Prediction) -> list[Stretch]:
         tagged = zip(offsets(prediction.src, prediction.src_tokens), prediction.src_tags or (), strict=False)
         places = [(*place, "suspect") for place, tag in tagged if tag == "BAD"]
     return _stretches(prediction.src, places)
+
+
+def marked_suggestion(prediction: Prediction) -> list[Stretch]:
+    """Its words that the MT lacks. Where it only drops some of the MT's, the words on either side."""
+    if not (text := prediction.suggestion):
+        return []
+    words = tokenise(text, languages_of(prediction.lp)[1], prediction.mt_tokens)
+    places, changed = offsets(text, words), []
+    for edit, _, _, start, stop in SequenceMatcher(None, prediction.mt_tokens, words, autojunk=False).get_opcodes():
+        if edit == "delete":
+            start, stop = max(0, start - 1), min(len(words), stop + 1)
+        if edit != "equal" and start < stop:
+            changed.append((places[start][0], places[stop - 1][1], "changed"))
+    return _stretches(text, changed)

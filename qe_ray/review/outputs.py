@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from qe_ray.data.split import Split
 from qe_ray.errors import InputError
 from qe_ray.formats import jobs
@@ -18,14 +20,14 @@ from qe_ray.review.scored import ScoredJob, reasons
 from qe_ray.scoring.rows import notes_in
 from qe_ray.storage import Location
 
-_FOR_ANY_INPUT = (".xlsx", ".html", ".csv", ".jsonl", ".parquet")
+FOR_ANY_INPUT = (".xlsx", ".html", ".csv", ".jsonl", ".parquet")
 
 
 def check_ending(out: Location, splits: Sequence[Split]) -> None:
     own = jobs.FORMATS.get(splits[0].location.suffix) if len(splits) == 1 else None
-    if out.suffix not in _FOR_ANY_INPUT and (own is None or jobs.FORMATS.get(out.suffix) != own):
+    if out.suffix not in FOR_ANY_INPUT and (own is None or jobs.FORMATS.get(out.suffix) != own):
         raise InputError(
-            f"--out {out}: must end in {', '.join(_FOR_ANY_INPUT)} or, for one XLIFF, TMX or PO, as it does"
+            f"--out {out}: must end in {', '.join(FOR_ANY_INPUT)} or, for one XLIFF, TMX or PO, as it does"
         )
 
 
@@ -59,12 +61,14 @@ def _page(job: ScoredJob, summary: Mapping[str, Any], threshold: float | None) -
 def _write_predictions(job: ScoredJob, out: Location, manifest: Manifest | None, threshold: float | None) -> None:
     """With `predict`'s columns."""
     names = [name for split in job.splits for name in split.other_columns if name != "lp"]
-    names += [name for name in ("input_file", "file") if any(name in row.row for row in job.rows)]
+    names += [name for name in ("input_file", "file", "ppe") if any(name in row.row for row in job.rows)]
     rows = [row.row | ({} if threshold is None else {"decision": wording.decision(row, threshold)}) for row in job.rows]
     carried = CarriedColumns(list(dict.fromkeys(names + ["decision"] * (threshold is not None))), None)
     carried.observe(rows)
     schema = schema_for(manifest.weights if manifest else (), with_pair=True, checks=True)
     table = as_table([row.prediction for row in job.rows], 0, schema)
+    if wording.has_suggestion_column(job.rows):
+        table = table.append_column("suggestion", pa.array([r.prediction.suggestion for r in job.rows], pa.string()))
     about = (manifest.about if manifest else {"tasks": []}) | {"checks": True, "pair_columns": {"lp": "lp"}}
     write_predictions(out, [carried.append_to(table, rows)], about)
 
@@ -80,7 +84,7 @@ def write_output(
         out.write_bytes(_page(job, summary, threshold))
     elif out.suffix == ".csv":
         out.write_bytes(_for_excel(job, threshold))
-    elif out.suffix in _FOR_ANY_INPUT:
+    elif out.suffix in FOR_ANY_INPUT:
         _write_predictions(job, out, manifest, threshold)
     else:
         table = job.splits[0].table

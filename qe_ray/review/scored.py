@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qe_ray.data.labelling import check_ter_length, split_like
@@ -24,6 +24,7 @@ from qe_ray.tasks import HTER
 from qe_ray.text.markup import find_markup
 
 if TYPE_CHECKING:
+    from qe_ray.scoring.asking import Asking
     from qe_ray.scoring.scorer import PredictOptions, Progress, Scorer
     from qe_ray.text.glossary import Glossary
 
@@ -77,6 +78,12 @@ class Entry(NamedTuple):
     split: Split
     segment: Segment
     row: dict[str, Any]
+
+    @property
+    def pseudo_pes(self) -> list[str]:
+        """As they are written in its table or job file."""
+        cells = (self.row.get(self.split.columns.get(name, name)) for name in self.split.pseudo_pe_fields)
+        return [cell for cell in cells if isinstance(cell, str)]
 
 
 @dataclass(frozen=True)
@@ -156,6 +163,8 @@ def _scored(job: JobInput, predictions: Sequence[Prediction]) -> ScoredJob:
     paths, rows = {split: _path(split) for split in job.splits}, []
     for (split, segment, row), found in zip(job.entries, with_inconsistencies(job.segments, predictions), strict=True):
         name = _own_id(row) or split.where(segment.line).rpartition(", ")[2]
+        if found.ppe:
+            row = row | {split.columns.get("ppe", "ppe"): found.ppe}
         rows.append(
             Scored(file=split.part_of(row), name=name, path=paths[split], row=row, segment=segment, prediction=found)
         )
@@ -179,7 +188,13 @@ def check_job(job: JobInput, glossary: "Glossary | None", skip_invalid: bool) ->
 
 
 def score_jobs(
-    scorer: "Scorer", jobs: Sequence[JobInput], options: "PredictOptions", skip_invalid: bool, progress: "Progress"
+    scorer: "Scorer",
+    jobs: Sequence[JobInput],
+    options: "PredictOptions",
+    skip_invalid: bool,
+    progress: "Progress",
+    asking: "Asking | None" = None,
+    suggest: bool = False,
 ) -> list[ScoredJob]:
     """Together, so that a translation which several engines share is scored once."""
     if not risk_tasks(scorer.manifest.weights):
@@ -187,7 +202,8 @@ def score_jobs(
     entries = [entry for job in jobs for entry in job.entries]
     segments = [entry.segment for entry in entries]
     warn_of_missing_terms(options.glossary, segments)
-    predictions = scorer.score(
+    score = partial(asking.score, scorer) if asking else scorer.score
+    predictions = score(
         segments,
         options,
         name=", ".join(job.splits[0].name for job in jobs),
@@ -195,6 +211,11 @@ def score_jobs(
         skip_invalid=skip_invalid,
         progress=progress,
     )
+    if suggest:
+        from qe_ray.scoring.suggestions import with_suggestions
+
+        texts = [[row.ppe] if row.ppe else entry.pseudo_pes for entry, row in zip(entries, predictions, strict=True)]
+        predictions = with_suggestions(scorer, segments, predictions, texts, options, progress)
     return list(map(_scored, jobs, split_like(predictions, [job.entries for job in jobs])))
 
 
@@ -229,6 +250,7 @@ def summary(job: ScoredJob, threshold: float | None) -> dict[str, Any]:
         "skipped": total["skipped"] + job.left_alone.total(),
         "below_cut": total["skipped"],
         "left_alone": dict(job.left_alone),
+        "suggestions": sum(bool(row.prediction.suggestion) for row in job.rows),
         "flags": dict(Counter(kind for row in job.rows for kind in {f.kind for f in row.prediction.flags or ()})),
         "by_pair": grouped(lambda row: str(row.segment.pair)),
         "by_file": grouped(lambda row: row.file),

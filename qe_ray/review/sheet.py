@@ -8,7 +8,7 @@ from typing import Any
 import xlsxwriter
 
 from qe_ray.errors import InputError
-from qe_ray.review.marks import marked_mt, marked_source
+from qe_ray.review.marks import marked_mt, marked_source, marked_suggestion
 from qe_ray.review.scored import ScoredJob, reasons
 from qe_ray.review.wording import OWN_COLUMNS, legend, review_table
 
@@ -23,9 +23,10 @@ _MARKS: dict[str, dict[str, Any]] = {
     "major": _RED | {"underline": 2},
     "omitted": _RED | {"italic": True, "underline": 1},
     "flagged": _RED | {"italic": True},
+    "changed": {"font_color": "#0B6B2E", "bold": True, "underline": 1},
 }
-_MARKINGS = {"src": marked_source, "mt": marked_mt}
-_WIDTHS = dict.fromkeys(["flags", "suspect", "note", "context"], 32)
+_MARKINGS = {"src": marked_source, "mt": marked_mt, "suggestion": marked_suggestion}
+_WIDTHS = dict.fromkeys(["flags", "suspect", "note", "context"], 32) | {"ppe": 55}
 
 
 def _summary_sheet(book: Any, summary: Mapping[str, Any], job: ScoredJob, styles: Mapping[str, Any]) -> None:
@@ -51,7 +52,7 @@ def review_sheet(job: ScoredJob, summary: Mapping[str, Any], threshold: float | 
     if len(job.rows) > MOST_ROWS:
         raise InputError(f"{len(job.rows):,} segments are more than a sheet's {MOST_ROWS:,} rows; write .parquet")
     table, content = review_table(job.rows, threshold), io.BytesIO()
-    texts = {"src": "src", "mt": "mt"}
+    texts = {name: name for name in _MARKINGS}
     texts |= {split.columns.get(side, side): side for split in job.splits for side in ("src", "mt")}
     with xlsxwriter.Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         sheet, names = book.add_worksheet("Review"), list(table[0])

@@ -6,24 +6,26 @@ from typing import Any
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.columns import plain_name
 from qe_ray.formats.results import Prediction
-from qe_ray.review.marks import MARKS, has_error_spans, marked_gaps, marked_mt, marked_source
+from qe_ray.review.marks import MARKS, has_error_spans, marked_gaps, marked_mt, marked_source, marked_suggestion
 from qe_ray.review.scored import Scored
 from qe_ray.tasks import SENTENCE_TASKS
 
 _REVIEW_COLUMNS = ("risk", "decision", "flags", "suspect")
-OWN_COLUMNS = (*_REVIEW_COLUMNS, *dict.fromkeys(["hter", "critical", *SENTENCE_TASKS]))
+OWN_COLUMNS = (*_REVIEW_COLUMNS, "suggestion", *dict.fromkeys(["hter", "critical", *SENTENCE_TASKS]))
 _MEANINGS = {
     "minor": "a likely minor error",
     "suspect": "a suspect word",
     "major": "a likely major error",
     "omitted": "source words that the translation seems to omit",
     "flagged": "what an exact check flagged",
+    "changed": "where a suggestion differs from the translation",
 }
 
 
 def legend(rows: Sequence[Scored]) -> dict[str, str]:
     """What each mark in these rows means."""
-    used = {mark for row in rows for marking in (marked_source, marked_mt) for _, mark in marking(row.prediction)}
+    markings = (marked_source, marked_mt, marked_suggestion)
+    used = {mark for row in rows for marking in markings for _, mark in marking(row.prediction)}
     return {mark: _MEANINGS[mark] for mark in reversed(MARKS) if mark in used}
 
 
@@ -53,7 +55,14 @@ def note(row: Scored, threshold: float | None) -> str:
     risk = f"risk {row.risk:.2f}" + (f" ({verdict})" if verdict else "") if row.has_risk else ""
     if suspects and not has_error_spans(row.prediction):
         suspects = f"suspect: {suspects}"
-    return " ".join("; ".join(filter(None, [risk, flags_in_words(row.prediction), suspects])).split()) or "no flags"
+    suggestion = row.prediction.suggestion and f"suggestion: {row.prediction.suggestion}"
+    parts = filter(None, [risk, flags_in_words(row.prediction), suspects, suggestion])
+    return " ".join("; ".join(parts).split()) or "no flags"
+
+
+def has_suggestion_column(rows: Sequence[Scored]) -> bool:
+    """Where a service answered, an empty column says that it had nothing better."""
+    return any(row.prediction.ppe or row.prediction.suggestion for row in rows)
 
 
 def review_table(rows: Sequence[Scored], threshold: float | None) -> list[dict[str, Any]]:
@@ -64,11 +73,13 @@ def review_table(rows: Sequence[Scored], threshold: float | None) -> list[dict[s
             "decision": decision(row, threshold),
             "flags": flags_in_words(row.prediction),
             "suspect": suspects_in_words(row.prediction),
+            "suggestion": row.prediction.suggestion,
         }
         | {name: getattr(row.prediction, name) for name in SENTENCE_TASKS}
         for row in rows
     ]
-    used = [name for name in OWN_COLUMNS if name == "risk" or any(own[name] is not None for own in ours)]
+    always = ["risk", *["suggestion"] * has_suggestion_column(rows)]
+    used = [name for name in OWN_COLUMNS if name in always or any(own[name] is not None for own in ours)]
     theirs = sorted(dict.fromkeys(name for row in rows for name in row.row), key=lambda name: plain_name(name) != "id")
     titles = CarriedColumns(theirs, None).titles([*_REVIEW_COLUMNS, "hter", *used])
     return [

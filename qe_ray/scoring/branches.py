@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,11 +92,9 @@ def _omission(branch: icu.Branch, offset: int) -> int:
 class Branches:
     """Stands in for `Pieces`. The message is as bad as its worst branch, and so is the token that holds a choice."""
 
-    def __init__(
-        self, segment: Segment, pairs: Sequence[icu.BranchPair], paragraphs: bool, find_problem: FindProblem
-    ) -> None:
+    def __init__(self, segment: Segment, pairs: Sequence[icu.BranchPair], split: Callable[[Segment], Pieces]) -> None:
         self._segment, self._pairs = segment, pairs
-        self._pieces = [Pieces(_as_segment(segment, pair), paragraphs, find_problem) for pair in pairs]
+        self._pieces = [split(_as_segment(segment, pair)) for pair in pairs]
         self.problem = next((own.problem for own in self._pieces if own.problem), None)
 
     @property
@@ -132,9 +131,12 @@ class Branches:
         return {f"{prefix}_tags": tag_names(bad.tolist()), f"{prefix}_probs": probabilities.tolist()}
 
 
-def divided(segment: Segment, paragraphs: bool, find_problem: FindProblem) -> Pieces | Branches:
+def divided(
+    segment: Segment, paragraphs: bool, find_problem: FindProblem, needs_pseudo_pe: bool = False
+) -> Pieces | Branches:
+    split = partial(Pieces, paragraphs=paragraphs, find_problem=find_problem, needs_pseudo_pe=needs_pseudo_pe)
     pairs = icu.branch_pairs(segment.src, segment.mt) if segment.raw and segment.mt_tokens else []
     # A branch may be empty on both sides, as for an optional phrase, and then holds nothing to judge.
     if pairs := [pair for pair in pairs if pair.src.text.strip() or pair.mt.text.strip()]:
-        return Branches(segment, pairs, paragraphs, find_problem)
-    return Pieces(segment, paragraphs, find_problem)
+        return Branches(segment, pairs, split)
+    return split(segment)

@@ -40,11 +40,17 @@ class Group:
         return bool(self.src and self.mt)
 
 
+def sentence_sizes(words: Sequence[str], sentences: Sequence[range]) -> list[float]:
+    from qe_ray.text.checks.shape import size
+
+    return [size("".join(words[sentence.start : sentence.stop])) for sentence in sentences]
+
+
 class Lattice:
     """All plausible groups of one paragraph, from the sizes of its sentences. It grows linearly with them."""
 
     def __init__(self, src_sizes: Sequence[float], mt_sizes: Sequence[float]) -> None:
-        self._sizes, self._end = (src_sizes, mt_sizes), (len(src_sizes), len(mt_sizes))
+        self.sizes, self._end = (src_sizes, mt_sizes), (len(src_sizes), len(mt_sizes))
         self._costs = {group: self._cost(group) for group in self._groups()}
 
     def _groups(self) -> Iterator[Group]:
@@ -59,7 +65,7 @@ class Lattice:
 
     def _cost(self, group: Group) -> float:
         src, mt = (
-            sum(sizes[at] for at in side) + 10 for sizes, side in zip(self._sizes, (group.src, group.mt), strict=True)
+            sum(sizes[at] for at in side) + 10 for sizes, side in zip(self.sizes, (group.src, group.mt), strict=True)
         )
         mismatch = (math.log(mt / src) / _SPREAD) ** 2 / 2 if group.partnered else 0.0
         return _SHAPES[len(group.src), len(group.mt)] + min(mismatch, 2 * math.sqrt(mismatch))
@@ -80,10 +86,15 @@ class Lattice:
             point = group.stop
         return path
 
+    @property
+    def is_one_to_one(self) -> bool:
+        """Whether lengths pair each sentence with one other."""
+        return all(len(group.src) == len(group.mt) == 1 for group in self._path(self._costs))
+
     def shortlist(self) -> list[Group]:
         """The groups to judge. Where lengths pair the sentences off one to one, those pairs alone."""
         path = self._path(self._costs)
-        if all(len(group.src) == len(group.mt) == 1 for group in path):
+        if self.is_one_to_one:
             return path
         before, after = self._cheapest(self._costs, False), self._cheapest(self._costs, True)
         through = {

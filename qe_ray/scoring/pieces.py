@@ -15,7 +15,8 @@ from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
 from qe_ray.model.calibration import Decisions
 from qe_ray.scoring.answers import find_omissions, find_spans
-from qe_ray.scoring.pairing import Group, Lattice
+from qe_ray.scoring.pairing import Group, Lattice, sentence_sizes
+from qe_ray.scoring.pseudo_pes import SplitPseudoPe, as_prose
 from qe_ray.scoring.risk import FLAGGED
 from qe_ray.scoring.rows import unscored
 from qe_ray.tasks import ERROR_TASKS, ERRORS, SENTENCE_TASKS, TAG_TASKS
@@ -41,25 +42,30 @@ def _joined(sentences: Sequence[range], picked: range) -> range:
 class Pieces:
     """The model reads `to_read`, unless there is a `problem`. `find_problem` says why it cannot take a piece."""
 
-    def __init__(self, segment: Segment, paragraphs: bool, find_problem: Callable[[Segment], str | None]) -> None:
-        self._segment = segment
+    def __init__(
+        self,
+        segment: Segment,
+        paragraphs: bool,
+        find_problem: Callable[[Segment], str | None],
+        needs_pseudo_pe: bool = False,
+    ) -> None:
+        self._segment = segment if needs_pseudo_pe else as_prose(segment)
         self._src = Prose.of(segment.src, segment.src_tokens, segment.raw)
         self._mt = Prose.of(segment.mt, segment.mt_tokens, segment.raw)
         self._sentences = [range(len(self._src.words))], [range(len(self._mt.words))]
         only_tags = segment.mt_tokens and not (self._src.words or self._mt.words)
         self._lattice, groups = None, [] if only_tags else [Group((0, 0), (1, 1))]
-        # A pseudo-PE that came with the row cannot be split along with it.
-        if paragraphs and self._src.words and self._mt.words and not segment.pseudo_pes:
+        self._pseudo_pes: list[SplitPseudoPe] = []
+        # A pseudo-PE cannot always be split along with its row, so the row stays whole if no piece may lack one.
+        if paragraphs and self._src.words and self._mt.words and not (needs_pseudo_pe and segment.pseudo_pes):
             source, target = languages_of(segment.pair)
             self._sentences = (
                 sentence_ranges(segment.src, self._src.starts, source),
                 sentence_ranges(segment.mt, self._mt.starts, target),
             )
         if max(map(len, self._sentences)) > 1:
-            from qe_ray.text.checks.shape import size
-
-            sides = zip((self._src, self._mt), self._sentences, strict=True)
-            self._lattice = Lattice(*([size("".join(p.words[r.start : r.stop])) for r in own] for p, own in sides))
+            self._lattice = Lattice(*map(sentence_sizes, (self._src.words, self._mt.words), self._sentences))
+            self._pseudo_pes = [SplitPseudoPe(words, target, self._lattice) for words in self._segment.pseudo_pes]
             groups = self._lattice.shortlist()
         self._read: dict[Group, Segment] = {}
         self.problem: str | None = None
@@ -78,6 +84,8 @@ class Pieces:
         words = self._src.words[src.start : src.stop], self._mt.words[mt.start : mt.stop]
         unchanged = words == (self._segment.src_tokens, self._segment.mt_tokens)
         piece = self._segment if unchanged else with_words(self._segment, *words, self._mt.tokens[mt.start : mt.stop])
+        if self._pseudo_pes:
+            piece = replace(piece, pseudo_pes=[part for own in self._pseudo_pes if (part := own.part(group))])
         return in_sentence_case(piece) if self._segment.raw else piece
 
     @property

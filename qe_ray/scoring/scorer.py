@@ -151,16 +151,15 @@ class Scorer:
         if not segment.pair:
             raise InputError("has no pair, and this model knows several; add an lp column, or pass --pair")
         if segment.pseudo_pes or not self._reads_post_edit:
-            pieces = divided(segment, options.paragraphs, self._limits.problem)
-            # With its pseudo-PE a paragraph must stay whole. Without, it may fit sentence by sentence.
-            is_optional = self.manifest.pseudo_pe_model or not self._reads_post_edit
-            if pieces.problem and options.paragraphs and segment.pseudo_pes and is_optional:
+            pieces = divided(segment, options.paragraphs, self._limits.problem, self._reads_post_edit)
+            # With a pseudo-PE that is needed, a paragraph stays whole. The translator's come sentence by sentence.
+            if pieces.problem and options.paragraphs and segment.pseudo_pes and self.manifest.pseudo_pe_model:
                 return self._split(replace(segment, pseudo_pes=[]), options)
             return pieces
         if not self.manifest.pseudo_pe_model:
             raise InputError(
                 "the pseudo-PE is missing; this ensemble reads one and names no model to make it. "
-                "Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`"
+                "Add a .ppe file or ppe column, from any MT system or from `qe-ray pseudo-pe`, or name a --service"
             )
         return divided(segment, options.paragraphs, self._translating_limits.problem)
 

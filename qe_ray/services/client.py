@@ -45,7 +45,11 @@ class _Http(httpx2.Client):
         direct = service.is_loopback or not service.is_encrypted
         limits = httpx2.Limits(max_connections=service.concurrency)
         transport = httpx2.HTTPTransport(limits=limits) if direct else None
-        super().__init__(transport=transport, limits=limits)
+        try:
+            super().__init__(transport=transport, limits=limits)
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            # The library's own message would show the proxy's password.
+            raise InputError("HTTPS_PROXY or ALL_PROXY cannot be used; name an http:// proxy, or unset it") from None
         self._own_headers = {"user-agent": "qe-ray", "accept": "application/json"}
         self._own_headers |= {"authorization": f"Bearer {key}"} if key else {}
         self._usage, self._lock = usage, threading.Lock()

@@ -18,7 +18,7 @@ from qe_ray.cluster.tune.sharing import worth_sharing
 from qe_ray.model.memory import trial_bytes
 from qe_ray.storage import Location
 
-NOT_ON_A_BARE_HOST = ["ray", "optuna", "psutil", "jieba", "sacremoses", "matplotlib", "babel", "pandas"]
+NOT_ON_A_BARE_HOST = ["ray", "optuna", "psutil", "jieba", "sacremoses", "matplotlib", "babel", "pandas", "openai"]
 
 
 @pytest.mark.slow

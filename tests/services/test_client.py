@@ -195,6 +195,14 @@ def test_other_programs_variables_send_nothing_anywhere(chat, monkeypatch):
     assert not other.requests
 
 
+def test_a_proxy_that_cannot_be_used_is_named(chat, monkeypatch, no_network):
+    monkeypatch.setenv("https_proxy", f"ftp://me:{KEY}@127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "localhost")
+    with pytest.raises(InputError, match="HTTPS_PROXY") as refused:
+        ServiceTranslator(Service("https://llm.invalid/v1", "mock"))
+    assert KEY not in str(refused.value)
+
+
 @pytest.mark.parametrize("status", [301, 307, 308])
 def test_a_redirect_is_not_followed(chat, status):
     with ChatServer() as other:

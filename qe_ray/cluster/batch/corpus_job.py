@@ -34,6 +34,7 @@ from qe_ray.data.split import ReadOptions
 from qe_ray.errors import CellError, InputError
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.predictions import FORMAT_VERSION
+from qe_ray.scoring.asking import Asking, set_answer, worth_asking
 from qe_ray.scoring.columns import OutputColumns
 from qe_ray.scoring.rows import unreadable
 from qe_ray.scoring.scorer import Scorer
@@ -58,6 +59,8 @@ class _Shard:
     raw: bool
     # The rows, counted within it, that repeat earlier ones.
     duplicates: Collection[int] = ()
+    # What a service answered, by the row's number in its file. Empty text for a rejected answer.
+    answers: tuple[tuple[int, str], ...] = ()
 
     def where(self, line: int) -> str:
         return f"{self.file}, {self.place} {line}"
@@ -79,14 +82,32 @@ class _Scoring:
                 raise InputError(f"{shard.where(row[LINE])}: {error}; --skip-invalid goes on") from error
             return unreadable(row[LINE], error)
 
+    def _segments(self, shard: _Shard, rows: Sequence[dict[str, Any]]) -> dict[int, Segment]:
+        """By the row's number in its file."""
+        kept = (at for at in range(len(rows)) if at not in shard.duplicates)
+        segments = {shard.first_row + at: self._segment(shard, rows[at]) for at in kept}
+        for number, text in shard.answers:
+            set_answer(segments[number], text, self.scorer.manifest)
+        return segments
+
+    def answered(self, shard: _Shard, asking: Asking) -> _Shard:
+        """On the driver, so that workers need neither the service nor its key, and one limit holds for the job."""
+        numbered = self._segments(shard, read_part(self.out / WORK / shard.name).to_pylist())
+        ids, segments = list(numbered), list(numbered.values())
+        asked = worth_asking(
+            self.scorer, segments, self.columns.options, lambda at: shard.where(segments[at].line), self.skip_invalid
+        )
+        texts = asking.fill([segments[at] for at in asked], self.scorer.manifest)
+        return replace(shard, answers=tuple((ids[at], text) for at, text in zip(asked, texts, strict=True)))
+
     def _score(self, shard: _Shard) -> PartSummary:
         # An earlier actor may have finished it without the driver having heard.
         if (self.out / shard.name).is_file():
             return summary_of(self.out / shard.name)
         scorer, columns, first = self.scorer, self.columns, shard.first_row
         rows = read_part(self.out / WORK / shard.name).to_pylist()
-        ids = [first + at for at in range(len(rows)) if at not in shard.duplicates]
-        segments = [self._segment(shard, rows[number - first]) for number in ids]
+        numbered = self._segments(shard, rows)
+        ids, segments = list(numbered), list(numbered.values())
         checked = scorer.check(segments, columns.options, lambda at: shard.where(segments[at].line), self.skip_invalid)
         predictions, drift = scorer.predict_checked(checked, columns.options)
         schema = columns.schema(scorer.manifest, with_pair=True)
@@ -127,14 +148,15 @@ class CorpusJob:
         columns: OutputColumns,
         out: Location,
         dedupe: bool = False,
+        asking: Asking | None = None,
     ) -> None:
         self._scorer, self._out, self._columns = scorer, out, columns.checked(scorer.manifest, None)
-        self._dedupe = dedupe
+        self._dedupe, self._asking = dedupe, asking
         self._shardings = [
             Sharding(number, one.location, _options(one), out / WORK, name_below(one.top, one.location), dedupe)
             for number, one in enumerate(inputs)
         ]
-        self._identity = identity(scorer, [one.location for one in inputs], options, columns, dedupe)
+        self._identity = identity(scorer, [one.location for one in inputs], options, columns, dedupe, asking)
         self._plan = (out / PLAN).read_versioned(FORMAT_VERSION) if (out / PLAN).is_file() else {}
         if self._plan and (changed := difference(self._plan, self._identity)):
             raise InputError(f"{out}: was begun with {changed}; delete it, or choose another --out")
@@ -195,6 +217,9 @@ class CorpusJob:
                 files, sizes = [self._out / WORK / shard.name for shard in shards], list(spool.sizes)
                 for at, rows in duplicates_in_shards(files, sizes):
                     spool.change(at, partial(replace, duplicates=rows), sizes[at] - len(rows))
+            for at, part in enumerate(parts):
+                if self._asking and not part.is_file():
+                    spool.change(at, partial(scoring.answered, asking=self._asking), spool.sizes[at])
             for summary, part in finish(step, spool, parts, pool):
                 total.add(summary)
                 done_before.remove(part)

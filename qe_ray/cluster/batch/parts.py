@@ -14,6 +14,7 @@ from qe_ray.data.inputs import stamps
 from qe_ray.data.split import ReadOptions
 from qe_ray.formats.results import Prediction
 from qe_ray.model.store import Manifest
+from qe_ray.scoring.asking import Asking
 from qe_ray.scoring.columns import OutputColumns
 from qe_ray.scoring.drift import Drift
 from qe_ray.scoring.scorer import Scorer
@@ -117,12 +118,18 @@ def read_part(file: Location) -> pa.Table:
 
 
 def identity(
-    scorer: Scorer, inputs: Sequence[Location], options: ReadOptions, columns: OutputColumns, dedupe: bool
+    scorer: Scorer,
+    inputs: Sequence[Location],
+    options: ReadOptions,
+    columns: OutputColumns,
+    dedupe: bool,
+    asking: Asking | None,
 ) -> dict[str, Any]:
     """All that decides a job's results."""
     glossary = columns.options.glossary
     asked = asdict(replace(columns, options=replace(columns.options, glossary=None)))
     asked |= asked.pop("options") | {"glossary": glossary and glossary.digest}
+    asked["service_model"] = asking.translator.service.model if asking else None
     found = {
         "model": scorer.manifest.digest,
         "input": stamps(inputs, options),

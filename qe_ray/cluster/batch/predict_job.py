@@ -30,6 +30,7 @@ from qe_ray.data.split import Split
 from qe_ray.formats.carried import CarriedColumns
 from qe_ray.formats.cells import PAIR_FIELDS
 from qe_ray.formats.predictions import write_predictions
+from qe_ray.scoring.asking import Asking, worth_asking
 from qe_ray.scoring.columns import OutputColumns
 from qe_ray.scoring.scorer import CheckedRow, Scorer
 from qe_ray.storage import Location
@@ -71,7 +72,9 @@ class PredictJob:
         spool: Spool,
         columns: OutputColumns | None = None,
         dedupe: bool = False,
+        asking: Asking | None = None,
     ) -> None:
+        self._asking = asking
         self._scorer, self._splits, self._spool = scorer, splits, spool
         self._digests = spool.folder / "digests" if dedupe else None
         others = list(dict.fromkeys(name for split in splits for name in split.other_columns))
@@ -90,9 +93,10 @@ class PredictJob:
 
     def _load_chunk(self, split: Split, chunk: Sequence[Row], skip_invalid: bool) -> None:
         segments, first = [segment for segment, _ in chunk], self.rows
-        rows = self._scorer.check(
-            segments, self._columns.options, lambda at: split.where_too_long(segments[at]), skip_invalid
-        )
+        checking = (segments, self._columns.options, lambda at: split.where_too_long(segments[at]), skip_invalid)
+        if self._asking:
+            self._asking.fill([segments[at] for at in worth_asking(self._scorer, *checking)], self._scorer.manifest)
+        rows = self._scorer.check(*checking)
         others = {at: {name: row.get(name) for name in self._others} for at, (_, row) in enumerate(chunk, first)}
         self._carried.observe(list(others.values()))
         self._spool.add(_Chunk(range(first, first + len(rows)), rows), len(rows), others)
@@ -135,7 +139,7 @@ class PredictJob:
         """What an earlier try left of another job is deleted."""
         scorer, columns, spool = self._scorer, self._columns, self._spool
         files = [file for split in self._splits for file in split.all_files]
-        plan = identity(scorer, files, self._splits[0].options, columns, dedupe=bool(self._digests))
+        plan = identity(scorer, files, self._splits[0].options, columns, bool(self._digests), self._asking)
         plan["options"]["batch_size"] = spool.chunk_rows
         if not (folder / PLAN).is_file():
             folder.delete()

@@ -12,6 +12,7 @@ from qe_ray.training.folder.records import Run
 
 # These change no finished trial, so a run may go on under other values.
 _FREE_KEYS = ("search.trials", "search.minutes", "search.mlflow", "ensemble.", "resources.", "data")
+_SERVICE_KEYS = ("service.url", "service.concurrency", "service.timeout")
 log = logging.getLogger(__name__)
 
 
@@ -23,7 +24,7 @@ def _changed_settings(run: Run, space: Space) -> list[str]:
     return [
         f"{key} = {before.get(key)}, not {now.get(key)}"
         for key in sorted(before.keys() | now.keys())
-        if not key.startswith(_FREE_KEYS) and before.get(key) != now.get(key)
+        if not key.startswith(_FREE_KEYS + _SERVICE_KEYS) and before.get(key) != now.get(key)
     ]
 
 

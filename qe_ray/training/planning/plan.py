@@ -1,5 +1,6 @@
 """From a few timed steps to what the whole run would take on this machine."""
 
+import logging
 import math
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ from qe_ray.hardware import gpu_count
 from qe_ray.training.pipeline import prepare_request
 from qe_ray.training.planning.downloads import Downloads
 from qe_ray.training.planning.timing import Stopwatch, TrialTiming
+from qe_ray.training.preparation.asking import to_ask_about
 from qe_ray.training.preparation.checks import Prepared, needs_pseudo_pe, post_edit_kinds
 from qe_ray.training.preparation.reading import TRAINED_ON
 from qe_ray.training.recorded import is_rung
@@ -30,6 +32,7 @@ _MOST_TIMED = 4
 _RAY_SECONDS, _WORKER_SECONDS, _RAY_BYTES = 10, 6, 10**9
 # With random weights, a translator runs on to its limit of about twice the source's length.
 _RANDOM_TRANSLATION_SHARE = 0.5
+log = logging.getLogger(__name__)
 
 
 def typical_trials(space: Space) -> list[TrialSettings]:
@@ -93,7 +96,10 @@ class _Planner:
         if self.begun:
             return {}
         untranslated = Counter(n for n, part in prepared.parts.items() for s in part if needs_pseudo_pe(n, s, kinds))
-        if prepared.translator and untranslated:
+        if model := self.settings.service.model:
+            asked = sum(sum(map(to_ask_about(prepared.space, name), part)) for name, part in prepared.parts.items())
+            log.warning(f"{asked:,} rows would be sent to the service for {model}; its time is not in the estimate")
+        elif prepared.translator and untranslated:
             work = untranslated.total() * self._translation(prepared.translator) / self.slots
             found["pseudo-PEs"] = work + len(untranslated) * self._start()
         if name := prepared.space.adapted_model:

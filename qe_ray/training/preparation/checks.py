@@ -28,6 +28,7 @@ from qe_ray.training.folder.ownership import check_new_run
 from qe_ray.training.folder.records import Run
 from qe_ray.training.folder.resuming import refuse_changed_data, refuse_changed_settings
 from qe_ray.training.folder.survey import Survey
+from qe_ray.training.preparation.asking import check_service
 from qe_ray.training.preparation.reading import TRAINED_ON, Part, SplitReader, read_parts
 from qe_ray.training.preparation.translators import check_tunable
 
@@ -70,7 +71,8 @@ def needs_pseudo_pe(name: str, segment: Segment, kinds: Collection[str]) -> bool
 def _missing_pseudo_pe(where: str) -> InputError:
     return InputError(
         f"{where}: the pseudo-PE is missing, and this search space reads one; "
-        "add it (a .ppe file or ppe column), or name a translation model with --set pseudo_pe_model=NAME"
+        "add it (a .ppe file or ppe column), or name a translation model with --set pseudo_pe_model=NAME, "
+        "or a chat service with service.url and service.model"
     )
 
 
@@ -90,7 +92,8 @@ def _translator(splits: Mapping[str, Sequence[Split]], space: Space) -> str | No
     # Training on human post-edits needs none, if no row can lack its post-edit and dev is not taken from these rows.
     spared = train if kinds == {"human"} and "dev" in splits else []
     lacking = [split for own in splits.values() for split in own if not split.pseudo_pe_fields or _has_blank_ppe(split)]
-    if not model and (needing := [split for split in lacking if split not in spared and not split.pseudo_pe_fields]):
+    needing = [split for split in lacking if split not in spared and not split.pseudo_pe_fields]
+    if needing and not (model or space.run.service.model):
         raise _missing_pseudo_pe(f"{needing[0].location}.ppe")
     return model if any(split not in spared or split.table or "pe" not in split.fields for split in lacking) else None
 
@@ -164,6 +167,7 @@ def prepare(
     manifest = _manifest(run, written, origin, preset)
     space = manifest.start.applied_to(written) if manifest.start else written
     settings, trials = space.run, space.structures()
+    check_service(space, is_new=not run.manifest_file.is_file())
     options = replace(options, pair=settings.only_pair or options.pair, evidence_columns=space.evidence_columns)
     splits = find_dataset(data, options, settings.listed_pairs)
     refuse_inputs(map(run.predictions, splits), (split for own in splits.values() for split in own))
@@ -185,7 +189,7 @@ def prepare(
         check_countable(parts["train"], splits["train"][0].location)
     if space.adapted_model and not manifest.start:
         check_tunable(models, settings.adapted_pe, parts["train"], splits["train"][0].location)
-    if not translator and (kinds := post_edit_kinds(space)):
+    if not (translator or settings.service.model) and (kinds := post_edit_kinds(space)):
         for name, part in parts.items():
             if lacking := next((row for row in part if needs_pseudo_pe(name, row, kinds)), None):
                 raise _missing_pseudo_pe(f"{name}, line {lacking.line}")
@@ -203,7 +207,8 @@ def prepare(
     _check_dev(list(parts["dev"]), tasks, settings.search.metric, splits.get("dev", splits["train"])[0].location)
     manifest = replace(
         manifest,
-        space=written.dotted(),
+        # Going on from this copy must not send anything anywhere.
+        space=written.dotted() | {"service.url": None},
         pairs=sorted(surveys["train"].samples),
         tasks=tasks,
         models=sources,

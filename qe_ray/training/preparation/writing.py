@@ -15,6 +15,7 @@ from qe_ray.features.evidence.edit_rates import EditRates
 from qe_ray.features.limits import Limits
 from qe_ray.features.post_edits import as_pseudo_pe
 from qe_ray.metrics.layouts import Array
+from qe_ray.training.preparation.asking import answers, to_ask_about
 from qe_ray.training.preparation.checks import Prepared, needs_pseudo_pe, post_edit_kinds
 from qe_ray.training.preparation.derived import Alignment, Translation, Workers, results
 from qe_ray.training.preparation.reading import TRAINED_ON, Part
@@ -29,9 +30,29 @@ def _settle_precision(prepared: Prepared, workers: Workers) -> None:
         prepared.run.write_manifest(prepared.manifest)
 
 
+def _with_answers(prepared: Prepared, name: str) -> Part:
+    """With the service's pseudo-PEs. Where one is rejected but needed, it is left to the translator or else empty."""
+    part, space = prepared.parts[name], prepared.space
+    is_asked_about, kinds = to_ask_about(space, name), post_edit_kinds(space)
+    if not (space.run.service.model and any(part.where(is_asked_about))):
+        return part
+    log.info(f"{name}: taking pseudo-PEs from {space.run.service.model}")
+    texts = answers(part.where(is_asked_about), space.run.service, prepared.run.folder / "pseudo_pe")
+
+    def segments() -> Iterator[Segment]:
+        for segment in part:
+            if is_asked_about(segment) and (text := next(texts)):
+                segment.pseudo_pes = [as_pseudo_pe(text, segment)]
+            elif not prepared.translator and needs_pseudo_pe(name, segment, kinds):
+                segment.pseudo_pes = [[]]
+            yield segment
+
+    return Part(Corpus.write(Path(prepared.scratch.name) / f"answered-{name}", segments()))
+
+
 def _completed(prepared: Prepared, name: str, workers: Workers) -> Part:
     """With its pseudo-PEs, and the source tags that need an aligner."""
-    part, folder = prepared.parts[name], prepared.run.folder
+    part, folder = _with_answers(prepared, name), prepared.run.folder
     lacks_pseudo_pe = partial(needs_pseudo_pe, name, kinds=post_edit_kinds(prepared.space))
     untranslated, unaligned = part.where(lacks_pseudo_pe), part.where(needs_links)
     texts = links = add_adapted_pes = None
