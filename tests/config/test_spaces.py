@@ -17,7 +17,8 @@ from qe_ray.errors import InputError
 @pytest.mark.parametrize("name", preset_names())
 def test_presets_search_necks_loss_weights_and_seeds_and_survive_storage(name):
     space = load_space(name)
-    assert {"adapters.neck", "train.seed", "loss.words", "loss.gaps", "loss.source", "loss.hter"} <= space.ranges.keys()
+    searched = {"adapters.neck", "train.seed", "loss.words", "loss.gaps", "loss.source", "loss.hter"}
+    assert searched <= space.ranges.keys() if space.run.search.trials > 1 else not space.ranges
     assert space.run.pseudo_pe_model or not any(trial.reads_post_edit for trial in space.structures())
     assert Space.of(json.loads(json.dumps(space.dotted()))) == space
 

@@ -150,7 +150,7 @@ def test_python_predicts_without_importing_ray(trained):
     assert "torch" in modules and "ray" not in modules
 
 
-def test_predictors_and_inputs_mix_in_one_greedy_ensemble(data, rows, predictor_path, tmp_path):
+def test_predictors_and_inputs_mix_in_one_ensemble(data, rows, predictor_path, tmp_path):
     variants = [
         {"predictor": str(predictor_path("xlmr")), "input": "baseline", "adapters.sites": 2},
         {"predictor": str(tiny.FAIRSEQ), "input": "peaqe", "fine_tune": True},
@@ -158,7 +158,7 @@ def test_predictors_and_inputs_mix_in_one_greedy_ensemble(data, rows, predictor_
     ]
     (tmp_path / "space.yaml").write_text(json.dumps({"pair": "en-de", "train.epochs": 1, "variants": variants}))
     train(tmp_path / "space.yaml", [], data, tmp_path / "run", [{"variants": v} for v in variants])
-    summary = command("select", tmp_path / "run", "--size", 3, "--method", "greedy", "--json").json
+    summary = command("select", tmp_path / "run", "--size", 3, "--json").json
     manifest = manifest_of(tmp_path / "run" / "ensemble")
     assert len(manifest["models"]) == 2 and "test" in summary["tests"]
     assert all(sum(shares) == pytest.approx(1) for shares in manifest["weights"].values())
