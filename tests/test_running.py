@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +165,6 @@ def test_the_driver_and_its_ray_end_with_the_caller(interruption, space, data, t
 
 
 def test_a_plugin_from_the_running_script_is_refused(space, tmp_path, monkeypatch):
-    monkeypatch.setitem(plugins.head.classes, "forced", type("Mine", (), {"__module__": "__main__"}))
+    monkeypatch.setitem(plugins.head.classes, "forced", dataclass(type("Mine", (), {"__module__": "__main__"})))
     with pytest.raises(qe_ray.InputError, match=r"'forced' is defined in the running script.*move it to a \.py file"):
         qe_ray.run(space, out=tmp_path / "run")

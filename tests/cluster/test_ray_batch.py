@@ -30,7 +30,7 @@ def expected(trained, data):
 
 def test_one_actor_gives_pythons_result_though_the_split_has_labels(trained, data, expected, tmp_path):
     outcome = on_ray("predict", trained / "ensemble", data / "dev", "--out", tmp_path / "p.parquet", "--actors", 1)
-    assert outcome.code == 0 and outcome.err.splitlines() == ["Predicted 32 of 32 sentences"]
+    assert outcome.code == 0 and outcome.err.splitlines() == ["Predicted 32 of 32 sentences", "Kept 32 of 32 rows"]
     assert_same_scores(predicted(tmp_path / "p.parquet"), expected)
 
 

@@ -94,7 +94,7 @@ def test_one_writer_at_a_time_and_a_killed_one_blocks_nobody():
     assert command(*arguments, "f.csv").code == 0 and not list(Path().glob(".*"))
 
 
-@pytest.mark.parametrize("top", ["here", "s3://bucket"])
+@pytest.mark.parametrize("top", ["here", "s3://bucket/guarded"])
 def test_folders_and_objects_have_one_writer_too(top, s3, reviewer):
     arguments = ["predict", reviewer, "corpus", "--pair", "en-de", "--out"]
     with writing_folder(Location.of(f"{top}/parts")), writing_file(f"{top}/p.csv", []):

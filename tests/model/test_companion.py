@@ -24,7 +24,7 @@ def accompanied(predictor_path):
 @pytest.fixture(scope="module")
 def run(space, accompanied, data, draws, tmp_path_factory):
     run = train(space, accompanied, data, tmp_path_factory.mktemp("companion"), draws[:1])
-    assert "set evidence.lexicon=false" in command("select", run.folder).err
+    assert command("select", run.folder).code == 0
     return run
 
 
