@@ -7,15 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from qe_ray import plugins
-from qe_ray.config.settings import (
-    RunSettings,
-    TrialSettings,
-    build,
-    columns_read,
-    dotted,
-    setting_types,
-    trial_keys,
-)
+from qe_ray.config.keys import build, dotted, setting_types, trial_keys
+from qe_ray.config.settings import RunSettings, TrialSettings, columns_read
 from qe_ray.config.values import Names, SettingError, checked
 from qe_ray.tasks import TASKS
 

@@ -16,7 +16,8 @@ import torch
 from qe_ray import hardware
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
-from qe_ray.config.settings import TrialSettings, build
+from qe_ray.config.keys import build
+from qe_ray.config.settings import TrialSettings
 from qe_ray.data.corpus import Corpus, targets_of
 from qe_ray.data.labelling import labelled
 from qe_ray.data.split import ReadOptions, Split

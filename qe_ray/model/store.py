@@ -10,7 +10,8 @@ from typing import Any
 
 from qe_ray import plugins
 from qe_ray.backbones.sources import ModelSource, pin
-from qe_ray.config.settings import TrialSettings, build, columns_read
+from qe_ray.config.keys import build
+from qe_ray.config.settings import TrialSettings, columns_read
 from qe_ray.config.values import SettingError
 from qe_ray.errors import InputError
 from qe_ray.features.evidence.edit_rates import EditRates

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from qe_ray.config.settings import dotted
+from qe_ray.config.keys import dotted
 from qe_ray.config.space import VARIANTS
 from qe_ray.formats.results import Prediction
 from qe_ray.metrics.layouts import Labels, labelled_values

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from qe_ray.backbones.nn.schedule import learning_rate_factor
 from qe_ray.backbones.pinned import PinnedModels
-from qe_ray.config.settings import TrialSettings, build, dotted
+from qe_ray.config.keys import build, dotted
+from qe_ray.config.settings import TrialSettings
 from qe_ray.data.corpus import Corpus
 from qe_ray.errors import RunError
 from qe_ray.features.cache.stored import StoredFeatures

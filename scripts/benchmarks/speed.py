@@ -26,7 +26,8 @@ from qe_ray.backbones.nn.layers import Dense
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
 from qe_ray.backbones.translate.greedy import translate
-from qe_ray.config.settings import TrialSettings, build
+from qe_ray.config.keys import build
+from qe_ray.config.settings import TrialSettings
 from qe_ray.data.segment import Segment
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.features.live import LiveFeatures

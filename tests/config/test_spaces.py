@@ -9,7 +9,8 @@ from typer.main import get_command
 
 from qe_ray.cli import app
 from qe_ray.config.files import load_space, preset_names
-from qe_ray.config.settings import RunSettings, TrialSettings, setting_types
+from qe_ray.config.keys import setting_types
+from qe_ray.config.settings import RunSettings, TrialSettings
 from qe_ray.config.space import Space
 from qe_ray.errors import InputError
 

@@ -16,7 +16,8 @@ import pytest
 from qe_ray import cli
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
-from qe_ray.config.settings import TrialSettings, build
+from qe_ray.config.keys import build
+from qe_ray.config.settings import TrialSettings
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.hardware import Compute
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ray.tune.logger import LoggerCallback, TBXLoggerCallback
 
-from qe_ray.config.settings import dotted
+from qe_ray.config.keys import dotted
 from qe_ray.errors import InputError
 from qe_ray.scratch import Scratch
 from qe_ray.training.folder.records import Run, TrialRecord

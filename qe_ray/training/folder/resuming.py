@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from qe_ray.config.files import load_space, preset_names, preset_version, space_of
-from qe_ray.config.settings import dotted
+from qe_ray.config.keys import dotted
 from qe_ray.config.space import Space
 from qe_ray.errors import InputError
 from qe_ray.training.folder.records import Run

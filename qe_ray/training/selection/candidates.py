@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from qe_ray.backbones.tensors import read_tensors
-from qe_ray.config.settings import TrialSettings, build, dotted, with_companions
+from qe_ray.config.keys import build, dotted
+from qe_ray.config.settings import TrialSettings, with_companions
 from qe_ray.data.segment import Segment, gold_labels, pairs_of
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.evidence.edit_rates import EditRates
