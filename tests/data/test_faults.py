@@ -67,3 +67,13 @@ def test_a_run_adds_good_and_faulty_rows_to_train_alone(space, data, tmp_path):
     error_free = [s.mt_tokens for s in train[96:] if not s.labels["critical"]]
     assert all(s.post_edit in error_free for s in edited)
     assert 60 < sum(s.labels["critical"] for s in train[96:]) <= 96
+
+
+@pytest.mark.parametrize("unless_labelled", [False, True])
+def test_a_rated_translation_is_good_only_if_no_rater_marked_it(unless_labelled):
+    span = {"start": 0, "end": 3, "severity": "minor"}
+    marks = [{"errors": [span]}, {"errors": [], "source_errors": [span]}, {"errors": []}]
+    rows = [
+        parse_segment({"src": "The boat", "mt": "Das Boot"} | own, at, "en-de", False) for at, own in enumerate(marks)
+    ]
+    assert [row.line for row in good_rows(rows, unless_labelled)] == [2]

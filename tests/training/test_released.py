@@ -70,6 +70,8 @@ def assert_golden(found):
     assert_same_scores(found, golden, 1e-4)
     for name in ("mt_tags", "gap_tags", "src_tags", "omissions"):
         assert [getattr(row, name) for row in found] == [getattr(row, name) for row in golden]
+    spans = ([[(span.start, span.end, span.severity) for span in row.spans] for row in own] for own in (found, golden))
+    assert next(spans) == next(spans)
 
 
 def test_the_ensemble_gives_its_golden_predictions(stored):

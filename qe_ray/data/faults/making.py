@@ -10,7 +10,7 @@ from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment
 from qe_ray.metrics.edits import MAX_TER_WORDS
 from qe_ray.metrics.labels import label
-from qe_ray.tasks import EOS_TAGS, HTER, TAG_TASKS
+from qe_ray.tasks import EOS_TAGS, ERROR_TASKS, ERRORS, HTER, TAG_TASKS
 
 # The rows among which a fault finds its wrong words.
 _POOL_ROWS = 8000
@@ -24,7 +24,9 @@ def _row(origin: Segment, fault: Fault, post_edit: list[str]) -> Segment:
     labels: dict[str, Any] = {"words": fault.words, "gaps": fault.gaps, "critical": float(wrong)}
     labels |= {HTER.name: label(fault.mt, post_edit).hter if wrong else 0.0}
     labels |= {} if fault.source is None else {"source": fault.source}
-    return replace(origin, mt=" ".join(fault.mt), mt_tokens=fault.mt, post_edit=post_edit, labels=labels, links=None)
+    # These described the MT that it replaces.
+    stale: dict[str, Any] = {"links": None, "errors": None, "source_errors": None, "evidence": {}}
+    return replace(origin, mt=" ".join(fault.mt), mt_tokens=fault.mt, post_edit=post_edit, labels=labels, **stale)
 
 
 def as_good(segment: Segment, words: list[str]) -> Segment:
@@ -36,8 +38,9 @@ def good_translation(segment: Segment, unless_labelled: bool) -> list[str] | Non
     """Its post-edit, or an MT whose labels find no fault. With `unless_labelled`, also an MT that has no labels."""
     words, labels = segment.post_edit, segment.labels
     if words is None:
-        tagged = any(any(labels.get(task, ())) for task in (*TAG_TASKS, EOS_TAGS))
-        clean = not tagged and not labels.get("critical") and labels.get(HTER.name, not unless_labelled) == 0
+        tagged = any(any(labels.get(task, ())) for task in (*TAG_TASKS, EOS_TAGS, *ERROR_TASKS))
+        presumed = unless_labelled or ERRORS in labels
+        clean = not tagged and not labels.get("critical") and labels.get(HTER.name, not presumed) == 0
         words = segment.mt_tokens if clean else None
     return words if words and segment.src_tokens and not segment.error and len(words) <= MAX_TER_WORDS // 4 else None
 
