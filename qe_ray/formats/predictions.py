@@ -1,8 +1,10 @@
 """Predictions as Parquet, JSON Lines or CSV."""
 
 import json
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -107,7 +109,18 @@ def _prediction(row: dict[str, Any], own: Sequence[str], from_csv: bool) -> Pred
         if given.get(name):
             given[name] = [kind(**found) for found in given[name]]
     values: dict[str, Any] = {"src": "", "mt": ""} | given | {"src_tokens": src, "mt_tokens": mt}
-    return Prediction(**values)
+    return _as_written(Prediction(**values))
+
+
+def _as_written(row: Prediction) -> Prediction:
+    """Some programs save accents apart from their letters, which leaves the offsets behind."""
+    spans = row.spans or []
+    if all(row.mt[span.start : span.end] == span.text for span in spans):
+        return row
+    composed = partial(unicodedata.normalize, "NFC")
+    mt, spans = composed(row.mt), [replace(span, text=composed(span.text)) for span in spans]
+    fits = all(mt[span.start : span.end] == span.text for span in spans)
+    return replace(row, mt=mt, mt_tokens=list(map(composed, row.mt_tokens)), spans=spans) if fits else row
 
 
 def _read_about(file: Location, schema: pa.Schema | None) -> dict[str, Any]:

@@ -47,7 +47,8 @@ def _span_counts(where: Location, given: MarkedText, segment: Segment, row: Mapp
     text, gold = segment.mt, segment.errors or []
     # Tools differ in where they keep the quote marks of WMT23's files.
     same = letters(given.text).replace('"', "") == letters(text).replace('"', "")
-    if not same or len(given.text.strip()) != len(text.strip()):
+    reach = max((end for _, end, _ in given.marks), default=0)
+    if not same or (len(given.text.strip()) != len(text.strip()) and given.text[:reach] != text[:reach]):
         raise InputError(f"{where}: its spans count in another MT than that on the gold split's line {segment.line}")
     shift = len(text) - len(text.lstrip()) - (len(given.text) - len(given.text.lstrip()))
     marks = [Mark(max(start + shift, 0), max(end + shift, 0), severity) for start, end, severity in given.marks]

@@ -52,8 +52,8 @@ def train_stage(work: Path, mirror: str | None, stage: int, overrides: Sequence[
 
 
 def calibrate(run: Run, rows: Path) -> None:
-    """Stores the run's one trial, with thresholds and risk from more rows than dev can afford to have."""
-    dev, member = DevSet(run, None), Candidate.of(run, run.records()[0])
+    """Stores the run's one trial, with thresholds and risk from more rows than dev can afford, in the precision of `score`."""
+    dev, member = DevSet(run, None, "int8"), Candidate.of(run, run.records()[0])
     dev.try_out([member])
     segments = list(map(for_training, Split(str(rows), _RAW).segments()))
     (outputs,) = dev.outputs([member], segments)

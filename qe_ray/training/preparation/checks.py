@@ -116,7 +116,7 @@ def _tasks(space: Space, surveys: Mapping[str, Survey], aligning: bool, train: S
 
 def _check_dev(dev: Sequence[Segment], tasks: Sequence[str], metric: str, where: object) -> None:
     gold = gold_labels(dev, tasks)
-    constant = ", ".join(constant_tasks(gold))
+    constant = ", ".join(task for task in constant_tasks(gold) if task not in ("omitted", "major_words"))
     to_come = "source" in tasks and "source" not in gold and metric in ("mean", "mcc_source")
     if not metric_parts(metric, gold, tasks) and not to_come:
         cause = f"its labels are constant ({constant})" if constant else "it lacks the labels, or no loss learns them"
