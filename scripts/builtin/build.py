@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import qe_ray
@@ -18,10 +19,13 @@ from qe_ray.backbones.tensors import read_tensors, write_tensors
 from qe_ray.data.prose import for_training
 from qe_ray.data.segment import gold_labels, pairs_of
 from qe_ray.data.split import ReadOptions, Split
+from qe_ray.metrics.layouts import Labels, picked
+from qe_ray.metrics.thresholds import tune
 from qe_ray.model import store
 from qe_ray.model.calibration import fit_decisions
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
+from qe_ray.tasks import ERRORS
 from qe_ray.training.folder.records import Run
 from qe_ray.training.pipeline import InProcess, prepare_request, searched
 from qe_ray.training.request import RunRequest
@@ -35,6 +39,8 @@ af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy g
 iw ja jv ka kk km kn ko ku ky la lo lt lv mg mk ml mn mr ms my nb ne nl nn no om or pa pl ps pt ro ru sa sd si sk sl so
 sq sr su sv sw ta te th tl tr ug uk ur uz vi xh yi zh
 """
+# Of the rows in which nobody marked an error, the share that may get a span. Raters miss errors, so not all are false.
+_FALSE_ALARMS = 0.15
 _RAW = ReadOptions(raw=True)
 
 
@@ -51,13 +57,27 @@ def train_stage(work: Path, mirror: str | None, stage: int, overrides: Sequence[
     return request.run
 
 
+def _for_reviewers(outputs: Labels, gold: Labels, rated: Sequence[int], best: float) -> dict[str, float]:
+    """Few spans on correct text. Severities follow the `rated` rows alone, since every made fault is major."""
+    clean = [
+        logits.max() for logits, marks in zip(outputs[ERRORS], gold[ERRORS], strict=True) if marks and not any(marks)
+    ]
+    severity = tune(picked(outputs, rated), picked(gold, rated), "mean")["major_words"]
+    return {ERRORS: max(best, float(np.quantile(clean, 1 - _FALSE_ALARMS))), "major_words": severity}
+
+
 def calibrate(run: Run, rows: Path) -> None:
-    """Stores the run's one trial, with thresholds and risk from more rows than dev can afford, in the precision of `score`."""
+    """Stores the run's one trial, with thresholds and risk from more rows than dev has, in int8 as `score` computes."""
     dev, member = DevSet(run, None, "int8"), Candidate.of(run, run.records()[0])
     dev.try_out([member])
-    segments = list(map(for_training, Split(str(rows), _RAW).segments()))
+    read = list(Split(str(rows), _RAW).rows())
+    segments, rated = (
+        [for_training(own) for own, _ in read],
+        [at for at, (_, row) in enumerate(read) if not row.get("kind")],
+    )
     (outputs,) = dev.outputs([member], segments)
     decisions = fit_decisions(outputs, gold_labels(segments), pairs_of(segments), dev.metric, rescale=False)
+    decisions.thresholds.update(_for_reviewers(outputs, gold_labels(segments), rated, decisions.thresholds[ERRORS]))
     dev.store(run.ensemble, [member], {task: [1.0] for task in outputs}, decisions, run.manifest.pairs)
 
 

@@ -37,7 +37,7 @@ def test_they_fit_in_25_megabytes():
 @pytest.mark.parametrize("name", NAMES)
 def test_each_is_its_presets_and_holds_weights_alone(name):
     manifest, space = read_manifest(model_folder(name)), load_space(name).dotted()
-    assert set(manifest.weights) == {"hter", "da", "critical", "words", "gaps", "source"}
+    assert set(manifest.weights) == set(load_space(name).tasks) >= {"hter", "da", "critical", "words", "gaps", "source"}
     assert {file.name for file in (MODELS / name).iterdir()} == {"ensemble.json", *(m.file for m in manifest.members)}
     assert all(source.revision and source.fingerprint for source in manifest.models.values())
     for member in manifest.members:
