@@ -28,7 +28,8 @@ from qe_ray.tasks import SENTENCE_TASKS
 
 def test_a_prediction_has_a_field_for_every_column():
     columns = set(schema_for([*SENTENCE_TASKS, "errors"], with_pair=True, checks=True).names) - {"id"}
-    assert columns == {field.name for field in dataclasses.fields(qe_ray.Prediction)}
+    # A predictions file has no column for these two; `score` adds them to its own outputs.
+    assert columns | {"ppe", "suggestion"} == {field.name for field in dataclasses.fields(qe_ray.Prediction)}
 
 
 @pytest.mark.parametrize(
