@@ -5,7 +5,7 @@ import re
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, is_dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -216,16 +216,19 @@ def inference_positions(device: torch.device) -> int:
 
 
 @contextmanager
-def threads_for(words: int) -> Iterator[None]:
-    """Threads meet after every small step, and on a busy machine each meeting waits for the scheduler."""
+def threads(count: int) -> Iterator[None]:
+    """The count belongs to the caller's process, and decides the last bit of its sums."""
     before = torch.get_num_threads()
-    if few := words < _WORDS_WORTH_THREADS and before > 1:
-        torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        if few:
-            torch.set_num_threads(before)
+        torch.set_num_threads(before)
+
+
+def threads_for(words: int) -> AbstractContextManager[None]:
+    """Threads meet after every small step, and on a busy machine each meeting waits for the scheduler."""
+    return threads(1) if words < _WORDS_WORTH_THREADS and torch.get_num_threads() > 1 else nullcontext()
 
 
 def _with_tensors(held: Any, change: Callable[[Tensor], Tensor]) -> Any:

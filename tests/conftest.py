@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import torch
 import yaml
 from hypothesis import settings
 from pyarrow import fs
@@ -27,6 +28,16 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["QE_RAY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def threads_are_left_as_found():
+    """Tests compare weights bit for bit with those of an earlier fixture, and threads decide the order of sums."""
+    before = torch.get_num_threads()
+    yield
+    left = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert left == before
 
 
 @pytest.fixture(scope="session")

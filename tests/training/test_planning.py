@@ -4,7 +4,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import torch
 from support import tiny
 from support.common import command, edit_line
 
@@ -15,11 +14,9 @@ from qe_ray.training.planning.plan import expected_epochs
 
 @pytest.fixture
 def dry(space, own_data, tmp_path):
-    threads = torch.get_num_threads()
-    yield lambda *more, verb="run", out=tmp_path / "new": command(
+    return lambda *more, verb="run", out=tmp_path / "new": command(
         verb, space, "--data", own_data, "--out", out, "--dry-run", *more
     )
-    torch.set_num_threads(threads)
 
 
 def test_a_dry_run_says_what_the_run_would_take_and_writes_nothing(dry, tmp_path):

@@ -10,14 +10,13 @@ from statistics import mean
 from typing import Any
 
 import psutil
-import torch
 
 from qe_ray.config.settings import Search, TrialSettings, with_companions
 from qe_ray.config.space import Space
 from qe_ray.config.values import gpu_slots
 from qe_ray.data.labelling import needs_links
 from qe_ray.features.cache import disk
-from qe_ray.hardware import gpu_count
+from qe_ray.hardware import gpu_count, threads
 from qe_ray.training.pipeline import prepare_request
 from qe_ray.training.planning.downloads import Downloads
 from qe_ray.training.planning.timing import Stopwatch, TrialTiming
@@ -168,8 +167,7 @@ def plan(request: RunRequest, cpus: int) -> dict[str, Any]:
     prepared = prepare_request(request, downloads)
     reading, process = time.perf_counter() - started - downloads.seconds, psutil.Process()
     driver_bytes = worker_bytes = process.memory_info().rss
-    torch.set_num_threads(prepared.space.run.resources.cpus)
-    with disk.moved_to(Path(prepared.scratch.name) / "cache"):
+    with threads(prepared.space.run.resources.cpus), disk.moved_to(Path(prepared.scratch.name) / "cache"):
         planner, timings = _Planner(prepared, downloads, cpus), []
         for trial in planner.trials:
             timings.append(planner.watch.trial(trial))
