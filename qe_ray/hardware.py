@@ -4,8 +4,7 @@ import copy
 import re
 import socket
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -21,9 +20,8 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.float32}
 CPU, MPS = torch.device("cpu"), torch.device("mps")
 GPU_POSITIONS = 32_768
 # Apple's GPU shares the memory of a laptop.
-_POSITIONS = {"cpu": 2048, "mps": 8192}
+_POSITIONS = {"cpu": 768, "mps": 8192}
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[1-9]?[0-9])?")
-_WORDS_WORTH_THREADS = 100
 # The fused kernels want each tensor to start at a multiple of this many bytes.
 _ALIGNMENT = 256
 Held = TypeVar("Held")
@@ -213,22 +211,6 @@ class Compute:
 def inference_positions(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations fit its cache; a GPU needs far more to be busy."""
     return _POSITIONS.get(device.type, GPU_POSITIONS)
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """The count belongs to the caller's process, and decides the last bit of its sums."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def threads_for(words: int) -> AbstractContextManager[None]:
-    """Threads meet after every small step, and on a busy machine each meeting waits for the scheduler."""
-    return threads(1) if words < _WORDS_WORTH_THREADS and torch.get_num_threads() > 1 else nullcontext()
 
 
 def _with_tensors(held: Any, change: Callable[[Tensor], Tensor]) -> Any:

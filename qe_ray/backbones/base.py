@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from qe_ray.backbones.batch import SubwordBatch
 from qe_ray.backbones.nn.layers import KeysValues
-from qe_ray.backbones.nn.matrices import Matrix
+from qe_ray.backbones.nn.matrices import Changes, Matrix
 from qe_ray.backbones.plan import Architecture
 from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.hardware import Compute
@@ -52,7 +52,7 @@ class Network(Protocol):
     def with_layers(self, layers: Mapping[str, nn.Module]) -> "Network":
         """A copy in which these stand in for `matrices`. It shares all else."""
 
-    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "Network":
+    def with_changes(self, changes: Changes) -> "Network":
         """Such a copy with a change added to each of `matrices`, before it is rounded to the network's precision."""
 
 

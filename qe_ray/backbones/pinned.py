@@ -24,7 +24,7 @@ from qe_ray.text.languages import languages_of
 _OPENING = threading.RLock()
 
 
-def _from_folder(name: str, folder: Path) -> Predictor:
+def _from_folder(source: ModelSource, folder: Path) -> Predictor:
     from transformers import AutoConfig
 
     written = Location.of(folder / "config.json").read_json()
@@ -42,10 +42,12 @@ def _from_folder(name: str, folder: Path) -> Predictor:
     tensors = {key: tensor for file in weight_files(folder) for key, tensor in read_checkpoint(file).items()}
     files = ModelFiles(folder, config, tensors)
     if kind in known:
-        return TransformerPredictor(name, known[kind](), files)
+        # What a plugin makes of the same files may change with any edit.
+        fingerprint = None if kind in plugins.family.users else f"{source.fingerprint} {written}"
+        return TransformerPredictor(source.name, known[kind](), files, fingerprint)
     if not plain.can_run(files):
         raise refusal
-    return plain.PlainPredictor(name, files)
+    return plain.PlainPredictor(source.name, files)
 
 
 def _from_checkpoint(name: str, file: Path) -> Predictor:
@@ -60,7 +62,7 @@ def _from_checkpoint(name: str, file: Path) -> Predictor:
 @cache
 def _predictor(source: ModelSource) -> Predictor:
     path = verified_path(source)
-    return (_from_checkpoint if path.is_file() else _from_folder)(source.name, path)
+    return _from_checkpoint(source.name, path) if path.is_file() else _from_folder(source, path)
 
 
 @cache

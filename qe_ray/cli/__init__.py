@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` starts at once."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -29,6 +31,7 @@ from qe_ray.cli import (
 from qe_ray.cli.printing import harmless
 from qe_ray.errors import InputError, RunError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Review translations": [score.score, threshold.threshold, rank.rank, pick.pick, serve.serve],
@@ -64,6 +67,11 @@ class Messages(logging.Handler):
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # A waiting OpenMP thread otherwise spins for milliseconds, on the core that a busy machine owes to its partner.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Imports make millions of lasting objects, and searching them for garbage takes a fifth of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

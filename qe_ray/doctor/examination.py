@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qe_ray import hardware
+from qe_ray import cache, hardware
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.sources import pin
 from qe_ray.config.keys import build
@@ -25,7 +25,6 @@ from qe_ray.doctor.findings import Findings
 from qe_ray.doctor.synthetic import Size, write_data, write_predictor
 from qe_ray.doctor.versions import version_problems, versions
 from qe_ray.errors import InputError, RunError, first_line
-from qe_ray.features.cache import disk
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.features.live import LiveFeatures
 from qe_ray.hardware import Compute
@@ -78,16 +77,16 @@ def _trial_run(compute: Compute, folder: Path) -> dict[str, Any]:
 
 
 def _disk() -> tuple[dict[str, Any], list[str]]:
-    folder = disk.folder()
+    folder = cache.folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-        disk.cap_bytes()
+        cache.cap_bytes()
     except (OSError, InputError) as error:
         return {"cache": str(folder)}, [f"cannot use its cache ({error}); name another folder with QE_RAY_CACHE"]
     free = shutil.disk_usage(folder).free
     full = [f"has only {free / 1e9:.1f} GB free for its cache; make room, or move it with QE_RAY_CACHE"]
-    return {"cache": str(folder), "cache_bytes": disk.size_bytes(), "free_disk_bytes": free}, full * (
+    return {"cache": str(folder), "cache_bytes": cache.size_bytes(), "free_disk_bytes": free}, full * (
         free < _LEAST_FREE_BYTES
     )
 
@@ -112,7 +111,7 @@ def examine(expected_versions: Mapping[str, str | None], has_gpu: bool | None = 
         found = replace(
             found, device=compute.name, precision=compute.precision, gpu_memory_bytes=gpu.memory_bytes if gpu else None
         )
-        with Scratch() as scratch, disk.moved_to(Path(scratch)):
+        with Scratch() as scratch, cache.moved_to(Path(scratch)):
             return replace(found, **_trial_run(compute, Path(scratch)))
     except (RuntimeError, OSError, InputError) as error:
         return replace(found, problems=[*problems, f"fails a trial run: {first_line(error)}"])

@@ -52,7 +52,6 @@ class LowRank(nn.Module):
         sizes = [part.weight.float().square().mean().sqrt().expand(len(part.weight)) for part in matrix.parts]
         self.scale.copy_(torch.cat(sizes)[:, None] / _USUAL_WEIGHT)
 
-    @property
     def change(self) -> Tensor:
         return (self.up * self.scale) @ self.down
 

@@ -1,5 +1,6 @@
 """One trial's model: adapters and heads on a frozen predictor or, as the control, a fine-tuned copy of it."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from qe_ray import plugins
 from qe_ray.backbones.base import Network, Trunk
 from qe_ray.backbones.nn.forced import LOG_PROB_FEATURES
 from qe_ray.backbones.nn.layers import Dense
+from qe_ray.backbones.nn.matrices import Changes
 from qe_ray.backbones.nn.transformer import TransformerPredictor
 from qe_ray.backbones.pinned import PinnedModels
 from qe_ray.backbones.plan import low_rank_blocks, neck_sites
@@ -101,7 +103,10 @@ class Estimator(nn.Module):
     def merge(self) -> None:
         """For prediction: the low-rank adapters then cost no time, but a copy of the matrices that they change."""
         if changes := {path: own.change for path, own in self._low_rank.items()}:
-            self._adapted = [self._frozen.with_changes(self._blocks, changes)]
+            digest = hashlib.sha256()
+            for weight in self.low_rank.parameters():
+                digest.update(weight.cpu().numpy().data)
+            self._adapted = [self._frozen.with_changes(Changes(self._blocks, changes, digest.hexdigest()))]
 
     def weights(self) -> dict[str, Tensor]:
         return dict(self.named_parameters())

@@ -1,14 +1,11 @@
 """The one way from segments to predictions: check, split, predict, warn. Every front end goes through it."""
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import torch
 
 from qe_ray import plugins
 from qe_ray.backbones.pinned import PinnedModels
@@ -21,7 +18,7 @@ from qe_ray.features.limits import Limits, refuse_error
 from qe_ray.features.live import LiveFeatures
 from qe_ray.features.post_edits import as_pseudo_pe, pseudo_pe_distance, translate_sources
 from qe_ray.formats.results import Prediction
-from qe_ray.hardware import Compute, check_device, check_precision, threads_for
+from qe_ray.hardware import CPU, Compute, check_device, check_precision
 from qe_ray.model.calibration import CUTS
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
@@ -34,13 +31,13 @@ from qe_ray.scoring.flagging import with_checks
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.scoring.rows import unscored
 from qe_ray.storage import Location
+from qe_ray.threads import usable_cores
 
 if TYPE_CHECKING:
     from qe_ray.text.glossary import Glossary
 
 # Rows at a time. Fewer, where somebody watches the progress.
-_CHUNK_ROWS, _WATCHED_ROWS = 2048, 256
-_IMPORTED_IN = os.getpid()
+_CHUNK_ROWS, _WATCHED_ROWS, _ROWS_A_CORE = 2048, 256, 64
 # From a row's index to the name of its place, such as "job.csv, line 7".
 Where = Callable[[int], str]
 # Is told how many rows are done, and of how many.
@@ -199,17 +196,19 @@ class Scorer:
         return segments
 
     def _predict_rows(
-        self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift
+        self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift, cores: int
     ) -> list[Prediction]:
         weights = {t: own for t, own in self.manifest.weights.items() if options.tasks is None or t in options.tasks}
         segments: Sequence[Segment] = [piece for row in rows for piece in row.to_read]
         found = []
         if segments:
-            with threads_for(sum(len(segment.src_tokens) + len(segment.mt_tokens) for segment in segments)):
-                with self._loading:
-                    members, rates = self._members
-                segments = self._with_pseudo_pes(segments, members[0].models)
-                outputs = estimate(members, LiveFeatures(segments, rates), list(weights))
+            with self._loading:
+                members, rates = self._members
+            segments, on_cpu = (
+                self._with_pseudo_pes(segments, members[0].models),
+                members[0].models.compute.device == CPU,
+            )
+            outputs = estimate(members, LiveFeatures(segments, rates), list(weights), cores if on_cpu else None)
             outputs = [with_empty_mt_rule(member, segments) for member in outputs]
             found = predictions_from(self.manifest, weights, segments, outputs, options.cuts)
         for segment in segments if self._reads_post_edit else ():
@@ -221,14 +220,13 @@ class Scorer:
         self, rows: Sequence[CheckedRow], options: PredictOptions = DEFAULT_OPTIONS, progress: Progress | None = None
     ) -> tuple[list[Prediction], Drift]:
         """A prediction for each row, without scores where it has an error. The model reads repeated rows once."""
-        if os.getpid() != _IMPORTED_IN:
-            # In a fork, OpenMP waits for ever for the parent's threads.
-            torch.set_num_threads(1)
+        cores = usable_cores()
+        size = max(_WATCHED_ROWS, _ROWS_A_CORE * cores) if progress else _CHUNK_ROWS
         keys = [_model_input(segment) for segment, _ in rows]
         distinct = {key: pieces for key, (_, pieces) in zip(keys, rows, strict=True) if pieces}
         found, drift = [], Drift(Counter(str(segment.pair) for segment, pieces in rows if pieces))
-        for chunk in chunks(distinct.values(), _WATCHED_ROWS if progress else _CHUNK_ROWS):
-            found += self._predict_rows(chunk, options, drift)
+        for chunk in chunks(distinct.values(), size):
+            found += self._predict_rows(chunk, options, drift, cores)
             if progress:
                 progress(len(found), len(distinct))
         by_key, predictions = dict(zip(distinct, found, strict=True)), []

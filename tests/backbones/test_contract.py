@@ -195,7 +195,7 @@ def test_int8_keeps_apart_the_channels_that_its_probe_found_large():
     )
     exact.weight[:, [3, 99]] /= 200
     probed, blind, x = Int8Dense(exact), Int8Dense(exact), torch.randn(50, 256) * sizes
-    probed.listening = True
+    probed.listener = lambda matrix: None
     probed(torch.randn(40, 256) * sizes)
     errors = [float((layer(x) - exact(x)).norm() / exact(x).norm()) for layer in (probed, blind)]
     assert errors[0] < 0.02 < errors[1]

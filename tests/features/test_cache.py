@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import tiny
 from support.common import models_of, segments_of, settings_of
 
+from qe_ray import cache
 from qe_ray.backbones.batch import SubwordBatch
 from qe_ray.backbones.plan import TrunkPlan
 from qe_ray.backbones.tokenise.encoding import Encoded
@@ -22,8 +23,7 @@ from qe_ray.data.arrays import joined
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import parse_segment
 from qe_ray.errors import DiskError
-from qe_ray.features.cache import disk as cache
-from qe_ray.features.cache import stored
+from qe_ray.features.cache import disk, stored
 from qe_ray.features.cache.exchange import Exchange
 from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.storage import Location
@@ -70,7 +70,7 @@ class TestTrunkCache:
         assert self.built == [32] * 9
 
     def test_rows_that_are_added_or_moved_leave_the_others_cached(self, monkeypatch):
-        monkeypatch.setattr(cache, "SHARD_SENTENCES", 8)
+        monkeypatch.setattr(disk, "SHARD_SENTENCES", 8)
         self.stream(self.segments[::2])
         self.built.clear()
         found = self.stream(self.segments[::-1])
@@ -85,7 +85,7 @@ class TestTrunkCache:
 
     @pytest.mark.parametrize(("bytes_a_second", "damaged", "built"), [(1e15, 0, 32), (1e15, 1, 40), (1e-3, 0, 64)])
     def test_another_node_takes_the_shards_that_are_quicker_to_send(self, monkeypatch, bytes_a_second, damaged, built):
-        monkeypatch.setattr(cache, "SHARD_SENTENCES", 8)
+        monkeypatch.setattr(disk, "SHARD_SENTENCES", 8)
         link = Exchange(Location.of(self.folder / "run"))
         monkeypatch.setattr(Exchange, "_bytes_a_second", property(lambda _: bytes_a_second, lambda *_: None), False)
         first = self.stream(exchange=link)
@@ -102,15 +102,15 @@ class TestTrunkCache:
         assert torch.equal(self.stream(), expected) and len(self.built) == 2
 
     def test_it_stays_under_its_cap_without_listing_itself_for_each_shard(self, monkeypatch):
-        monkeypatch.setattr(cache, "SHARD_SENTENCES", 1)
+        monkeypatch.setattr(disk, "SHARD_SENTENCES", 1)
         many = [replace(s, src_tokens=[*s.src_tokens, *"a" * n]) for s in self.segments for n in range(6)]
         self.stream(many)
         (cache.folder() / "earlier.safetensors").write_bytes(bytes(10**6))
         monkeypatch.setenv("QE_RAY_CACHE_GB", str((cache.size_bytes() - 10**6) / 1e9))
         listings, listing = [], cache._listing
-        monkeypatch.setattr(cache, "_listing", lambda: listings.append(1) or listing())
+        monkeypatch.setattr(cache, "_listing", lambda kind: listings.append(kind) or listing(kind))
         self.stream(many, layer=1)
-        assert len(listings) < len(many) / 10 and 0 < cache.size_bytes() <= cache.cap_bytes()
+        assert listings.count(cache.TRUNKS) < len(many) / 10 and 0 < cache.size_bytes() <= cache.cap_bytes()
         assert not (cache.folder() / "earlier.safetensors").exists()
 
     def test_a_full_disk_is_an_error_of_the_machine_that_names_the_file(self, monkeypatch):

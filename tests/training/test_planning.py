@@ -7,8 +7,8 @@ import pytest
 from support import tiny
 from support.common import command, edit_line
 
+from qe_ray import cache
 from qe_ray.config.settings import Search
-from qe_ray.features.cache import disk
 from qe_ray.training.planning.plan import expected_epochs
 
 
@@ -20,13 +20,13 @@ def dry(space, own_data, tmp_path):
 
 
 def test_a_dry_run_says_what_the_run_would_take_and_writes_nothing(dry, tmp_path):
-    cached, plan = disk.size_bytes(), dry("--json").json
+    cached, plan = cache.size_bytes(), dry("--json").json
     assert plan["rows"] == {"train": 96, "dev": 32, "test": 16} and plan["trials_left"] == 4 and not plan["downloads"]
     assert {"trials", "selection", "prediction"} <= plan["stage_seconds"].keys()
     assert min(plan["disk_bytes"]["run"], plan["disk_bytes"]["cache"], plan["memory_bytes"]) > 0
     printed = dry(verb="search").out
     assert "4 of 4 to run" in printed and "selection" not in printed
-    assert not (tmp_path / "new").exists() and disk.size_bytes() == cached
+    assert not (tmp_path / "new").exists() and cache.size_bytes() == cached
 
 
 def test_it_checks_the_data_the_space_and_the_run(dry, own_data, own_run):

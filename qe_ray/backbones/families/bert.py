@@ -8,7 +8,7 @@ from qe_ray.backbones.families.weights import Names, Shape, Weights
 from qe_ray.backbones.nn.stack import Embedding
 from qe_ray.backbones.nn.transformer import Transformer
 from qe_ray.backbones.tokenise.encoding import Tokeniser
-from qe_ray.backbones.tokenise.vocabulary import hub_vocabulary, load_tokenizer
+from qe_ray.backbones.tokenise.vocabulary import hub_vocabulary, kept_tokenizer
 
 NAMES = Names(
     projections=("self.query", "self.key", "self.value", "output.dense"),
@@ -64,7 +64,7 @@ def pair_tokeniser(tokenizer: Any, max_length: int, token_types: int, lead: str 
 
 def tokeniser(files: ModelFiles, languages: tuple[str, str]) -> Tokeniser:
     length = files.config.max_position_embeddings - _first_position(files.config)
-    return pair_tokeniser(load_tokenizer(files.path), length, files.config.type_vocab_size)
+    return pair_tokeniser(kept_tokenizer(files.path), length, files.config.type_vocab_size)
 
 
 @plugins.family("bert", "roberta", "xlm-roberta")

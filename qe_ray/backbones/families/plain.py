@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from qe_ray.backbones.base import ModelFiles, Trunk
 from qe_ray.backbones.batch import SubwordBatch
 from qe_ray.backbones.families.bert import pair_tokeniser
-from qe_ray.backbones.nn.matrices import Matrix, with_replaced
+from qe_ray.backbones.nn.matrices import Changes, Matrix, with_replaced
 from qe_ray.backbones.plan import Architecture
 from qe_ray.backbones.tokenise.encoding import Tokeniser
 from qe_ray.backbones.tokenise.vocabulary import load_tokenizer
@@ -72,13 +72,13 @@ class PlainNetwork:
     def with_layers(self, layers: Mapping[str, nn.Module]) -> "PlainNetwork":
         return PlainNetwork(with_replaced(self._model, layers))
 
-    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "PlainNetwork":
+    def with_changes(self, changes: Changes) -> "PlainNetwork":
         layers = {}
-        for path, matrix in self.matrices(blocks).items():
+        for path, matrix in self.matrices(changes.blocks).items():
             layers[path] = linear = nn.Linear(*matrix.shape[::-1], device="meta")
             linear.weight, linear.bias = (
                 nn.Parameter(own.to(matrix.parts[0].weight.dtype), requires_grad=False)
-                for own in matrix.plus(changes[path])
+                for own in matrix.plus(changes.by_path[path]())
             )
         return self.with_layers(layers)
 

@@ -1,94 +1,130 @@
 """The frozen predictor's products in int8, on an x86 CPU."""
 
-import threading
+from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from qe_ray import hardware
-from qe_ray.backbones.batch import Subwords
 from qe_ray.backbones.nn.layers import Attention, Dense, SelfAttention, with_rounded_rows
-from qe_ray.backbones.nn.stack import Stack
+from qe_ray.backbones.nn.matrices import Matrix
 
-_OUTLIERS = 30
-# How much of a channel's size moves from the input to the weights. More than this fits the probe's noise.
-_SMOOTHING = 0.25
+# An outlier reaches this many times as far as all but a sixteenth of the channels. Each costs a pass over the output.
+_OUTLIER_REACH, _MOST_OUTLIERS = 4, 4
+# How much of a channel's size moves from the input to the weights, and of its excess if it still reaches far.
+_SMOOTHING, _FAR_SMOOTHING, _FAR = 0.35, 0.8, 1.5
 
 
-class _Rounded:
-    """A matrix with a scale for each output, and inputs with a scale and an offset for each row.
+def _outliers(centred: Tensor) -> Tensor:
+    reach, channels = centred.abs().amax(0).sort(descending=True)
+    return channels[reach > _OUTLIER_REACH * reach[len(reach) // 16]][:_MOST_OUTLIERS]
 
-    A few of XLM-R's channels are so large that they would use up the whole range. Given `typical` inputs, those
-    stay in fp32, and the others are centred and brought closer in size.
+
+def _channel_sizes(weight: Tensor, centred: Tensor) -> Tensor:
+    """As in SmoothQuant."""
+    spread = centred.std(0) + 1e-6
+    size = (spread.clamp(min=spread.median()) / (torch.linalg.vector_norm(weight, dim=0) + 1e-6)) ** _SMOOTHING
+    reach = centred.abs().amax(0) / size + 1e-6
+    return size * (reach / (_FAR * reach.median())).clamp(min=1) ** _FAR_SMOOTHING
+
+
+class Quantised(NamedTuple):
+    """A matrix with a scale for each output, for inputs with a scale and an offset for each row.
+
+    A few of XLM-R's channels are so large that they would use up the whole range. Given typical inputs, those
+    `outliers` stay in fp32, and `factor` and `shift` centre the others and bring them closer in size.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, typical: Tensor | None) -> None:
+    weight: Tensor
+    scales: Tensor
+    factor: Tensor
+    shift: Tensor
+    outliers: Tensor
+    # What a row's offset, then each outlier, adds to the outputs.
+    exact: Tensor
+    bias: Tensor
+
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor, typical: Tensor | None) -> "Quantised":
         outputs, inputs = weight.shape
-        centre, self._factor, self._outliers = torch.zeros(inputs), torch.ones(inputs), torch.arange(0)
-        size = torch.ones(inputs)
+        centre, size, outliers = torch.zeros(inputs), torch.ones(inputs), torch.arange(0)
         if typical is not None:
-            centre, spread = typical.mean(0), typical.std(0) + 1e-6
-            self._outliers = spread.topk(min(_OUTLIERS, inputs // 8)).indices
+            # This also spreads the many inputs near zero, which would all be rounded in the same direction.
+            centre = typical.mean(0)
+            outliers = _outliers(typical - centre)
             # A feed-forward layer's inner channels fire too seldom for a probe to show their sizes.
-            power = _SMOOTHING * (inputs <= outputs)
-            size = (spread.clamp(min=spread.median()) / (weight.square().sum(0).sqrt() + 1e-6)) ** power
-            self._factor = 1 / size
-            for by_channel in (self._factor, size, centre):
-                by_channel.index_fill_(0, self._outliers, 0)
-        self._shift, inner = -centre * self._factor, weight * size
+            size = _channel_sizes(weight, typical - centre) if inputs <= outputs else size
+        factor = 1 / size
+        for by_channel in (factor, size, centre):
+            by_channel.index_fill_(0, outliers, 0)
+        inner = weight * size
         # Without VNNI, two products are summed in 16 bits, which 8-bit weights would overflow.
-        self._scales = torch.maximum(inner.amax(1), -inner.amin(1)).clamp_(min=1e-12) / (
-            127 if hardware.has_vnni() else 63
-        )
-        whole = inner.div_(self._scales[:, None]).round_()
-        self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
-        self._zeros = torch.zeros(outputs, dtype=torch.int64)
-        constant = weight @ centre + (0 if bias is None else bias)
-        # One small product adds the outliers, each row's offset and the bias.
-        self._rest = torch.cat([weight[:, self._outliers].T, (whole.sum(1) * self._scales)[None], constant[None]])
+        largest = 127 if hardware.has_vnni() else 63
+        scales = torch.maximum(inner.amax(1), -inner.amin(1)).clamp_(min=1e-12) / largest
+        whole = inner.div_(scales[:, None]).round_()
+        exact = torch.cat([(whole.sum(1) * scales)[None], weight[:, outliers].T])
+        return cls(whole.to(torch.int8), scales, factor, -centre * factor, outliers, exact, weight @ centre + bias)
+
+
+class Kernel:
+    """Multiplies by a quantised matrix, whose weight it keeps only in oneDNN's own layout."""
+
+    def __init__(self, matrix: Quantised) -> None:
+        # Copies, so that no file stays mapped for the sake of its small tensors.
+        packed = torch.ops.onednn.qlinear_prepack(matrix.weight, None)
+        self._matrix = matrix = Quantised(packed, *map(torch.clone, matrix[1:]))
+        self._zeros = torch.zeros(len(matrix.scales), dtype=torch.int64)
+        self._outliers, self._exact = matrix.outliers.tolist(), matrix.exact.unbind()
 
     def _product(self, whole: Tensor) -> Tensor:
+        weight, scales = self._matrix.weight, self._matrix.scales
         return torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, 0, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+            whole, 1.0, 0, weight, scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
 
     def __call__(self, x: Tensor) -> Tensor:
-        even = torch.addcmul(self._shift, x, self._factor)
-        low = even.amin(1, keepdim=True)
-        step = (even.amax(1, keepdim=True) - low).clamp_(min=1e-12) / 255
-        product = with_rounded_rows(self._product, even.sub_(low - step / 2).div_(step).to(torch.uint8))
-        return product.mul_(step).addmm_(torch.cat([x[:, self._outliers], low, torch.ones_like(low)], 1), self._rest)
+        matrix, x = self._matrix, x.detach()
+        # Made for embedding tables, it is the one fused kernel that rounds each row by its own range. It appends that
+        # row's step and offset, as two floats.
+        rounded = torch.ops.quantized.embedding_bag_byte_prepack(torch.addcmul(matrix.shift, x, matrix.factor))
+        step, low = rounded[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32).chunk(2, 1)
+        product = with_rounded_rows(self._product, rounded[:, :-8].contiguous())
+        torch.addcmul(matrix.bias, product, step, out=product)
+        # In place, since a matrix product this narrow takes five times as long as a pass.
+        for column, weights in zip([low, *(x.narrow(1, at, 1) for at in self._outliers)], self._exact, strict=True):
+            product.addcmul_(column, weights)
+        return product
 
 
 class Int8Dense(Dense):
-    """One layer, or several side by side. It multiplies in int8 wherever no gradient has to pass.
+    """One layer, or several side by side, with any `change` added. It multiplies in int8 where no gradient must pass.
 
     Each row has its own scale, so a batch's rows stay apart. Weights are rounded, and so read from disk, on first use.
     """
 
-    def __init__(self, *exact: Dense) -> None:
+    def __init__(self, *exact: Dense, change: Callable[[], Tensor] | None = None) -> None:
         super().__init__(exact[0].weight, exact[0].bias)
-        self._exact = exact
-        self._probed: _Rounded | None = None
-        # While set, the input is the probe's.
-        self.listening = False
+        self._exact, self._change = exact, change
+        self.probed: Kernel | None = None
+        # While set, the input is the probe's, and this is told the result.
+        self.listener: Callable[[Quantised], None] | None = None
 
-    def _round(self, typical: Tensor | None) -> _Rounded:
-        biases = [torch.zeros(len(layer.weight)) if layer.bias is None else layer.bias for layer in self._exact]
-        weight = self.weight if len(self._exact) == 1 else torch.cat([layer.weight for layer in self._exact])
-        return _Rounded(weight, torch.cat(biases), typical)
+    def _quantise(self, typical: Tensor | None) -> Quantised:
+        return Quantised.of(*Matrix(self, self._exact).plus(self._change() if self._change else None), typical)
 
     @cached_property
-    def _rounded(self) -> _Rounded:
-        return self._probed or self._round(None)
+    def _blind(self) -> Kernel:
+        return Kernel(self._quantise(None))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.listening:
-            self._probed, self.listening = self._round(x), False
-        if x.requires_grad or not len(x):
+        if self.listener:
+            self.listener(matrix := self._quantise(x))
+            self.probed, self.listener = Kernel(matrix), None
+        if (x.requires_grad and not self._change) or not len(x):
             return torch.cat([layer(x) for layer in self._exact], 1)
-        return self._rounded(x)
+        return (self.probed or self._blind)(x)
 
 
 def convert(network: nn.Module) -> None:
@@ -99,28 +135,3 @@ def convert(network: nn.Module) -> None:
     for name, module in list(network.named_modules()):
         if type(module) is Dense:
             network.set_submodule(name, Int8Dense(module))
-
-
-class Probe:
-    """Takes a fixed text up an encoder, as far as it is read, so that no user's text decides how layers round."""
-
-    def __init__(self, stack: Stack, text: Subwords) -> None:
-        self._stack, self._text, self._context = stack, text, stack.context(text.packing)
-        # The input of each block that has been reached.
-        self._states, self._in_use = [stack.embed(text)], threading.Lock()
-
-    @torch.no_grad()
-    def reach(self, site: int) -> None:
-        with self._in_use:
-            for block in self._stack.blocks[len(self._states) - 1 : site + 1]:
-                for module in block.modules():
-                    if isinstance(module, Int8Dense):
-                        module.listening = True
-                self._states.append(block(self._states[-1], self._context))
-
-    def branch(self, stack: Stack, site: int) -> "Probe":
-        """For a stack that shares the blocks below `site` with this one's."""
-        self.reach(site - 1)
-        other = Probe(stack, self._text)
-        other._states = self._states[: site + 1]
-        return other

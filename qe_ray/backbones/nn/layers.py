@@ -1,9 +1,10 @@
 """The parts of a Transformer layer, working on packed positions and built around pretrained tensors."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -102,6 +103,20 @@ class AttentionContext:
     past: KeysValues | None = None
     attention: list[Tensor] | None = None
 
+    @cached_property
+    def runs(self) -> list[tuple[int, int, Tensor | None]]:
+        """Of sentences of one length: how many, that length, and their bias."""
+        alike = _alike(self.packing.lengths, self.packing.lengths, self.bias)
+        return [(rows.stop - rows.start, length, bias) for rows, length, _, bias in alike if length]
+
+
+def _alike(queries: Array, keys: Array, bias: Tensor | None) -> Iterator[tuple[slice, int, int, Tensor | None]]:
+    """For each run of sentences with the same counts of queries and keys: its place, those counts, and its bias."""
+    start, bias = 0, None if bias is None else bias.expand(len(queries), -1, -1, -1)
+    for (asking, known), alike in itertools.groupby(zip(queries.tolist(), keys.tolist(), strict=True)):
+        rows = slice(start, start := start + len(list(alike)))
+        yield rows, asking, known, None if bias is None else bias[rows, :, :asking, :known]
+
 
 class Attention(nn.Module):
     def __init__(self, projections: list[Dense], heads: int, scale: float | None) -> None:
@@ -119,23 +134,10 @@ class Attention(nn.Module):
         scores = (queries @ keys.mT).float() * (self.scale or queries.shape[-1] ** -0.5)
         return (scores if bias is None else scores + bias).softmax(-1)
 
-    def _unpadded(
-        self,
-        queries: Tensor,
-        keys_values: tuple[Tensor, Tensor],
-        lengths: Iterable[tuple[int, int]],
-        bias: Tensor | None,
-    ) -> Tensor:
-        """Packed. `lengths` has each sentence's queries and keys, and neighbours that are alike in both go together."""
-        mixed, start = [], 0
-        bias = None if bias is None else bias.expand(len(queries), -1, -1, -1)
-        for (asking, known), alike in itertools.groupby(lengths):
-            rows = slice(start, start := start + len(list(alike)))
-            keys, values = (part[rows, :, :known] for part in keys_values)
-            mask = None if bias is None else bias[rows, :, :asking, :known]
-            own = F.scaled_dot_product_attention(queries[rows, :, :asking], keys, values, mask, scale=self.scale)
-            mixed.append(own.transpose(1, 2).flatten(2).flatten(0, 1))
-        return torch.cat(mixed)
+    def _unpadded(self, runs: Iterable[tuple[Any, ...]]) -> Tensor:
+        """Packed, from the queries, keys, values and bias of each run of sentences that are alike in length."""
+        mixed = [F.scaled_dot_product_attention(q, k, v, bias, scale=self.scale) for q, k, v, bias in runs]
+        return self.out(torch.cat([own.transpose(1, 2).flatten(2).flatten(0, 1) for own in mixed]))
 
     def _attend(
         self,
@@ -145,14 +147,17 @@ class Attention(nn.Module):
         key_counts: Array,
         bias: Tensor | None,
     ) -> Tensor:
+        keys, values = keys_values
         if self.skips_padding and not queries.requires_grad:
-            lengths = zip(packing.lengths.tolist(), key_counts.tolist(), strict=True)
-            return self.out(self._unpadded(queries, keys_values, lengths, bias))
+            return self._unpadded(
+                (queries[rows, :, :asking], keys[rows, :, :known], values[rows, :, :known], own)
+                for rows, asking, known, own in _alike(packing.lengths, key_counts, bias)
+            )
         if queries.is_cpu and queries.dtype == torch.bfloat16:
             # Over sentences this short, the fused kernel trains at half the speed of plain products.
-            mixed = self._scores(queries, keys_values[0], bias).to(queries.dtype) @ keys_values[1]
+            mixed = self._scores(queries, keys, bias).to(queries.dtype) @ values
         else:
-            mixed = F.scaled_dot_product_attention(queries, *keys_values, bias, scale=self.scale)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, bias, scale=self.scale)
         return self.out(packing.pack(mixed.transpose(1, 2).flatten(2)))
 
 
@@ -165,6 +170,12 @@ class SelfAttention(Attention):
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         x = x.to(self.query.dtype)
         projected = self.together(x) if self.together else torch.cat([self.query(x), self.key(x), self.value(x)], 1)
+        if self.skips_padding and not projected.requires_grad and context.past is None and context.runs:
+            parts = projected.split([count * length for count, length, _ in context.runs])
+            return self._unpadded(
+                (*part.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind(), bias)
+                for part, (count, length, bias) in zip(parts, context.runs, strict=True)
+            )
         queries, keys, values = self._split(projected, context.packing, 3)
         if context.past is not None:
             if self in context.past:
@@ -190,14 +201,21 @@ class CrossAttention(Attention):
         return self._attend(queries, context.packing, memory.projected[self], memory.packing.lengths, bias)
 
 
+def _gelu_(x: Tensor) -> Tensor:
+    return torch.ops.aten.gelu_(x)
+
+
 class FeedForward(nn.Module):
     def __init__(self, up: Dense, gate: Dense | None, down: Dense, activation: str) -> None:
         super().__init__()
         self.up, self.gate, self.down, self.activation = up, gate, down, ACTIVATIONS[activation]
+        self._in_place = _gelu_ if activation == "gelu" else self.activation
 
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         x = x.to(self.up.dtype)
-        inner = self.activation(self.up(x))
+        # In place where no gradient needs the input, so that the widest tensor of all exists once.
+        inner = self.up(x)
+        inner = (self.activation if inner.requires_grad else self._in_place)(inner)
         return self.down(inner if self.gate is None else inner * self.gate(x))
 
 

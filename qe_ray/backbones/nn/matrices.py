@@ -1,9 +1,9 @@
 """A network's attention and feed-forward matrices, and copies of it in which some of them are replaced."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -33,10 +33,19 @@ class Matrix:
     def shape(self) -> tuple[int, int]:
         return sum(len(part.weight) for part in self.parts), self.parts[0].weight.shape[1]
 
-    def plus(self, change: Tensor) -> tuple[Tensor, Tensor]:
+    def plus(self, change: Tensor | None) -> tuple[Tensor, Tensor]:
         """The changed weight in fp32, and the bias."""
-        biases = [change.new_zeros(len(part.weight)) if part.bias is None else part.bias for part in self.parts]
-        return change + torch.cat([part.weight for part in self.parts]), torch.cat(biases)
+        weight = torch.cat([part.weight for part in self.parts]).float()
+        biases = [weight.new_zeros(len(part.weight)) if part.bias is None else part.bias for part in self.parts]
+        return weight if change is None else weight.add_(change), torch.cat(biases)
+
+
+class Changes(NamedTuple):
+    """What to add to each matrix of some blocks, by path. None is computed unless it is needed."""
+
+    blocks: range
+    by_path: Mapping[str, Callable[[], Tensor]]
+    fingerprint: str
 
 
 def with_replaced(root: Root, replaced: Mapping[str, nn.Module]) -> Root:

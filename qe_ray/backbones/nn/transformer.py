@@ -14,8 +14,9 @@ from qe_ray.backbones.batch import SubwordBatch, Subwords
 from qe_ray.backbones.nn import int8
 from qe_ray.backbones.nn.forced import log_probs, word_attention
 from qe_ray.backbones.nn.layers import Attention, AttentionContext, Dense, FeedForward, Memory, SelfAttention
-from qe_ray.backbones.nn.matrices import Matrix, SideBySide, with_replaced
+from qe_ray.backbones.nn.matrices import Changes, Matrix, SideBySide, with_replaced
 from qe_ray.backbones.nn.packing import WordPicker
+from qe_ray.backbones.nn.probe import Probe
 from qe_ray.backbones.nn.stack import Stack
 from qe_ray.backbones.plan import Architecture
 from qe_ray.backbones.tokenise.encoding import Tokeniser
@@ -28,6 +29,11 @@ _PROBE = (
     ("The ferry left 20 minutes late, so nobody saw the sunset.", "Die Fähre legte 20 Minuten zu spät ab."),
     ("Не закрывайте окно до конца загрузки!", "Do not close the window until the download ends!"),
     ("Where did Ana (the pilot) keep her maps?", "飞行员安娜把地图放在哪里了？"),
+    ("Save", "Enregistrer"),
+    ("Take one tablet (2.5 mg) twice a day, with water.", "1日2回、1錠（2.5 mg）を水で服用してください。"),
+    ("El ayuntamiento aprobó ayer el presupuesto de 2019.", "Yesterday the town council rejected the budget."),
+    ("Farmers in the north expect a poor harvest; prices may rise.", "يتوقع المزارعون في الشمال حصادًا ضعيفًا."),
+    ("मेरा भाई हर सुबह साइकिल से काम पर जाता है।", "“My brother cycles to work every morning,” she said."),
 )
 
 
@@ -52,7 +58,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.encoder, self.decoder, self.output = encoder, decoder, output
         self.output_scale, self.target_offset = output_scale, target_offset
-        self.probe: int8.Probe | None = None
+        self.probe: Probe | None = None
 
     @property
     def top(self) -> Stack:
@@ -157,15 +163,16 @@ class Transformer(nn.Module):
     def with_layers(self, layers: Mapping[str, nn.Module]) -> "Transformer":
         return with_replaced(self, layers)
 
-    def with_changes(self, blocks: range, changes: Mapping[str, Tensor]) -> "Transformer":
+    def with_changes(self, changes: Changes) -> "Transformer":
         layers: dict[str, nn.Module] = {}
-        for path, matrix in self.matrices(blocks).items():
-            layers[path] = dense = Dense(*matrix.plus(changes[path]))
-            dense.freeze_as(matrix.parts[0].dtype)
+        for path, matrix in self.matrices(changes.blocks).items():
             if isinstance(matrix.layer, int8.Int8Dense):
-                layers[path] = int8.Int8Dense(dense)
+                layers[path] = int8.Int8Dense(*matrix.parts, change=changes.by_path[path])
+            else:
+                layers[path] = dense = Dense(*matrix.plus(changes.by_path[path]()))
+                dense.freeze_as(matrix.parts[0].dtype)
         changed = with_replaced(self, layers)
-        changed.probe = self.probe and self.probe.branch(changed.encoder, blocks.start)
+        changed.probe = self.probe and self.probe.branch(changed.encoder, changes.blocks, changes.fingerprint)
         return changed
 
 
@@ -178,8 +185,9 @@ class Family(Protocol):
 
 
 class TransformerPredictor:
-    def __init__(self, name: str, family: Family, files: ModelFiles) -> None:
-        self.family, self._files = family, files
+    def __init__(self, name: str, family: Family, files: ModelFiles, fingerprint: str | None = None) -> None:
+        """With the `fingerprint` of its weights, they are quantised once on this machine."""
+        self.family, self._files, self._fingerprint = family, files, fingerprint
         self._tokenisers: dict[tuple[str, str], Tokeniser] = {}
         # Built of tensors without content, it costs nothing and yet shows whether the checkpoint is one that we run.
         empty = family.network(replace(files, tensors={key: t.to("meta") for key, t in files.tensors.items()}))
@@ -209,7 +217,8 @@ class TransformerPredictor:
             raise InputError(f"{self.architecture.name}: the adapted translator's weights do not fit it")
         if compute.precision == "int8":
             int8.convert(network)
-            network.probe = None if self.architecture.translates else int8.Probe(network.encoder, self._probe_text())
+            if not self.architecture.translates:
+                network.probe = Probe(network.encoder, self._probe_text, None if tuned else self._fingerprint)
         for module in network.modules():
             if isinstance(module, Dense) and compute.precision == "bf16":
                 module.freeze_as(compute.dtype)

@@ -1,12 +1,17 @@
 """Words to subword ids, one word at a time, which makes the word-to-subword map exact for every tokeniser."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from qe_ray import cache
+from qe_ray.backbones.sources import SMALL_FILES
 from qe_ray.errors import InputError
+from qe_ray.storage import Location
 
 _CLOSING = ".,;:!?)]%'"
 _FIRST_CJK = "\u2e80"
@@ -77,6 +82,26 @@ def load_tokenizer(folder: Path) -> Any:
     # Given no files, transformers makes a tokeniser that knows only its special tokens.
     if not any((folder / name).is_file() for name in ("tokenizer.json", *tokenizer.vocab_files_names.values())):
         raise InputError(f"{folder}: holds no tokeniser files")
+    return tokenizer
+
+
+def kept_tokenizer(folder: Path) -> Any:
+    """transformers takes seconds to rebuild a large vocabulary, so what it built is kept. Its class is not."""
+    import transformers
+
+    digest = hashlib.sha256(transformers.__version__.encode())
+    for file in sorted(file for pattern in SMALL_FILES for file in folder.glob(pattern)):
+        digest.update(file.read_bytes())
+    built, special = (
+        cache.folder(cache.TOKENISERS) / f"{digest.hexdigest()[:32]}{end}.json" for end in ("", "-special")
+    )
+    if built.is_file() and special.is_file():
+        return transformers.PreTrainedTokenizerFast(tokenizer_file=str(built), **Location.of(special).read_json())
+    if (tokenizer := load_tokenizer(folder)).is_fast:
+        tokens = tokenizer.special_tokens_map | {"extra_special_tokens": tokenizer.all_special_tokens}
+        with suppress(OSError):
+            Location.of(special).write_json(tokens)
+            Location.of(built).write_bytes(tokenizer.backend_tokenizer.to_str().encode())
     return tokenizer
 
 

@@ -97,7 +97,7 @@ def translate(
     sources = [tokeniser.source_ids(words) for words in sentences]
     texts = [""] * len(sources)
     # A step handles one position a sentence, so batches can be wider than when reading.
-    positions = inference_positions(device) * (4 if device == CPU else 1)
+    positions = inference_positions(device) * (10 if device == CPU else 1)
     for batch in batches_by_length([len(source) for source in sources], positions):
         for index, output in zip(
             batch, _decode(network, tokeniser, [sources[at] for at in batch], device), strict=True

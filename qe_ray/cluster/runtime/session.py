@@ -44,6 +44,8 @@ _WORKER = {
     # An operator that Apple's GPU lacks runs on the CPU. torch reads this as it is imported.
     "PYTORCH_ENABLE_MPS_FALLBACK": "1",
     "TOKENIZERS_PARALLELISM": "false",
+    # As for the command line, which a cluster's nodes do not inherit from.
+    "GOMP_SPINCOUNT": "10000",
     # glibc would hand each batch's activations back to the system, and pay page faults for the next batch's.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
@@ -62,6 +64,8 @@ def loopback_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         # Makes the node's address 127.0.0.1, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Ray would give its workers a twentieth of a core beside any other busy program.
+        "RAY_worker_niceness": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

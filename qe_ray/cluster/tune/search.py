@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from ray import tune
 
+from qe_ray import cache
 from qe_ray.cluster.runtime.preflight import Needs, node_name
 from qe_ray.cluster.runtime.progress import StatusLine, search_status
 from qe_ray.cluster.runtime.resources import Capacity, avoiding, slots
@@ -21,7 +22,6 @@ from qe_ray.cluster.tune.stopping import AshaByCost
 from qe_ray.cluster.tune.tracking import Tracking
 from qe_ray.cluster.tune.worker import TrialWorker
 from qe_ray.errors import InputError, RunError
-from qe_ray.features.cache import disk
 from qe_ray.scratch import Scratch
 from qe_ray.training.folder.records import Run, TrialRecord
 
@@ -191,4 +191,6 @@ def search(run: Run, capacity: Capacity, needs: Needs, tracking: Tracking) -> No
     if len(records) < settings.trials:
         log.info(f"search.minutes = {settings.minutes:g} is spent, after {len(records)} trials; raise it to go on")
     for host, size in conductor.cache_bytes.items():
-        log.info(f"Trunk cache on {host}: {size / 1e9:.2f} GB, of at most {disk.cap_bytes() / 1e9:g} (QE_RAY_CACHE_GB)")
+        log.info(
+            f"Trunk cache on {host}: {size / 1e9:.2f} GB, of at most {cache.cap_bytes() / 1e9:g} (QE_RAY_CACHE_GB)"
+        )

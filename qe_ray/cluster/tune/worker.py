@@ -7,12 +7,11 @@ import ray
 import torch
 from ray import tune
 
-from qe_ray import hardware
+from qe_ray import cache, hardware
 from qe_ray.cluster.runtime.preflight import Needs
 from qe_ray.cluster.tune.stopping import cost_class
 from qe_ray.config.values import SettingError
 from qe_ray.errors import DiskError, InputError, RunError
-from qe_ray.features.cache import disk
 from qe_ray.storage import Location
 from qe_ray.training.folder.records import Run, TrialRecord
 from qe_ray.training.recorded import RecordedTrial, TrainingData, is_rung
@@ -54,7 +53,7 @@ class TrialWorker(tune.Trainable):
                     self._data = self._data or TrainingData(run, self._on_cluster)
                     self._trial = RecordedTrial(run, record, self._data)
                 self._trial.step()
-                news = {"cache_bytes": disk.size_bytes()} if len(record.epochs) == 1 else {}
+                news = {"cache_bytes": cache.size_bytes()} if len(record.epochs) == 1 else {}
         except Exception as error:
             if isinstance(error, InputError | OSError) and not isinstance(error, SettingError):
                 raise

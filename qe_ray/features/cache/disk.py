@@ -18,78 +18,20 @@ import numpy as np
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
+from qe_ray.cache import Evictor, folder
 from qe_ray.data.arrays import Arrays, ArrayStore, Ragged, Shard, write_shard
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment
-from qe_ray.errors import DiskError, InputError
+from qe_ray.errors import DiskError
 from qe_ray.features.cache.exchange import Exchange
 from qe_ray.metrics.layouts import Array
-from qe_ray.storage import Location, cache_folder
+from qe_ray.storage import Location
 
 SHARD_SENTENCES = 256
-DEFAULT_CAP_GB = 20.0
 # Raise this when the same recipe and sentence would give other arrays.
-_VERSION = 4
+_VERSION = 5
 _KEY_BYTES = 16
 _KEY = f"S{_KEY_BYTES}"
-# Making room for many shards at once spares listing the cache for each.
-_FULLNESS_AFTER_EVICTION = 0.9
-
-
-def folder(kind: str = "trunks") -> Path:
-    return cache_folder() / kind
-
-
-@contextmanager
-def moved_to(elsewhere: Path) -> Iterator[None]:
-    """For work whose features nobody will want again."""
-    before, os.environ["QE_RAY_CACHE"] = os.environ.get("QE_RAY_CACHE", ""), str(elsewhere)
-    try:
-        yield
-    finally:
-        os.environ["QE_RAY_CACHE"] = before
-
-
-def cap_bytes() -> float:
-    try:
-        return float(os.environ.get("QE_RAY_CACHE_GB", DEFAULT_CAP_GB)) * 1e9
-    except ValueError as error:
-        raise InputError(f"QE_RAY_CACHE_GB must be a number, not {os.environ['QE_RAY_CACHE_GB']!r}") from error
-
-
-def _listing() -> list[tuple[float, int, Path]]:
-    """Last use, size and path, oldest first. The shards of earlier versions are .safetensors."""
-    found = []
-    for file in (*folder().glob("*/*.arrow"), *folder().glob("*.safetensors")):
-        with suppress(FileNotFoundError):  # Another worker may evict it meanwhile.
-            found.append(((stat := file.stat()).st_mtime, stat.st_size, file))
-    return sorted(found)
-
-
-def size_bytes() -> int:
-    return sum(size for _, size, _ in _listing())
-
-
-class Evictor:
-    """Keeps count of the cache's size while its owner adds to it. A mapped shard stays readable once deleted."""
-
-    def __init__(self) -> None:
-        self._unlisted = 0.0
-
-    def added(self, file: Path) -> None:
-        with suppress(FileNotFoundError):
-            self._unlisted -= file.stat().st_size
-        if self._unlisted >= 0:
-            return
-        listing, cap = _listing(), cap_bytes()
-        size = sum(size for _, size, _ in listing)
-        for _, freed, old in listing if size > cap else ():
-            if size <= _FULLNESS_AFTER_EVICTION * cap:
-                break
-            old.unlink(missing_ok=True)
-            size -= freed
-        # Other workers add shards too, so even with room to spare the count holds only for a while.
-        self._unlisted = min(cap - size, (1 - _FULLNESS_AFTER_EVICTION) * cap)
 
 
 @contextmanager

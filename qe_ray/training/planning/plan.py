@@ -11,12 +11,13 @@ from typing import Any
 
 import psutil
 
+from qe_ray import cache
 from qe_ray.config.settings import Search, TrialSettings, with_companions
 from qe_ray.config.space import Space
 from qe_ray.config.values import gpu_slots
 from qe_ray.data.labelling import needs_links
-from qe_ray.features.cache import disk
-from qe_ray.hardware import gpu_count, threads
+from qe_ray.hardware import gpu_count
+from qe_ray.threads import threads
 from qe_ray.training.pipeline import prepare_request
 from qe_ray.training.planning.downloads import Downloads
 from qe_ray.training.planning.timing import Stopwatch, TrialTiming
@@ -167,13 +168,13 @@ def plan(request: RunRequest, cpus: int) -> dict[str, Any]:
     prepared = prepare_request(request, downloads)
     reading, process = time.perf_counter() - started - downloads.seconds, psutil.Process()
     driver_bytes = worker_bytes = process.memory_info().rss
-    with threads(prepared.space.run.resources.cpus), disk.moved_to(Path(prepared.scratch.name) / "cache"):
+    with threads(prepared.space.run.resources.cpus), cache.moved_to(Path(prepared.scratch.name) / "cache"):
         planner, timings = _Planner(prepared, downloads, cpus), []
         for trial in planner.trials:
             timings.append(planner.watch.trial(trial))
             worker_bytes = max(worker_bytes, process.memory_info().rss)
         rows = planner.train_rows + planner.rows["dev"]
-        cache_bytes = disk.size_bytes() / len(planner.watch.rows) * rows * planner.trunk_share()
+        cache_bytes = cache.size_bytes() / len(planner.watch.rows) * rows * planner.trunk_share()
         stages = {"reading and starting": reading + rows * planner.watch.writing + _RAY_SECONDS}
         stages |= planner.completing() | planner.searching(timings)
         stages |= {} if request.search_only else planner.finishing(timings)
@@ -188,7 +189,7 @@ def plan(request: RunRequest, cpus: int) -> dict[str, Any]:
         "downloads": downloads.bytes,
         "disk_bytes": {
             "downloads": sum(downloads.bytes.values()),
-            "cache": int(min(cache_bytes, disk.cap_bytes())),
+            "cache": int(min(cache_bytes, cache.cap_bytes())),
             "run": planner.folder_bytes(timings),
         },
         "memory_bytes": _RAY_BYTES + driver_bytes + max(1, at_once) * worker_bytes,
