@@ -23,7 +23,8 @@ RunFolder = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, with every rate as a fraction.")]
 SkipInvalid = Annotated[bool, Option("--skip-invalid", help="Go on past sentences that are too long.")]
 Precision = Annotated[
-    Literal["auto", "fp32", "bf16", "int8"], Option(help="auto: fp32 on a CPU, bf16 on a GPU. int8 is fastest.")
+    Literal["auto", "fp32", "bf16", "int8"],
+    Option(help="auto: bf16 on a GPU. On a CPU, int8 for the built-in models and fp32 for others."),
 ]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 DEFAULT_MODEL = "multilingual"

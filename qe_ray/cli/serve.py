@@ -36,7 +36,7 @@ def serve(
     token: Annotated[str | None, Option(envvar=_TOKEN, help="Clients send it as a bearer token.")] = None,
     pair: options.Pair = None,
     glossary: options.GlossaryFile = None,
-    precision: options.Precision = "auto",
+    precision: options.Precision = "int8",
     predictor: options.MovedPredictors = None,
     plugin: options.Plugins = None,
     replicas: Annotated[int, Option(min=1, help="Copies of the model.")] = 1,

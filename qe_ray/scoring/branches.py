@@ -13,7 +13,7 @@ from qe_ray.data.segment import Segment
 from qe_ray.formats.cells import tag_names
 from qe_ray.formats.results import Prediction, Span
 from qe_ray.model.calibration import Decisions
-from qe_ray.scoring.pieces import Pieces
+from qe_ray.scoring.pieces import Found, Pieces
 from qe_ray.scoring.rows import unscored
 from qe_ray.tasks import SENTENCE_TASKS, TAG_TASKS
 from qe_ray.text import icu
@@ -101,9 +101,15 @@ class Branches:
     def to_read(self) -> list[Segment]:
         return [piece for own in self._pieces for piece in own.to_read]
 
-    def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Collection[str]) -> Prediction:
-        by_branch = zip(self._pieces, split_like(found, [own.to_read for own in self._pieces]), strict=True)
-        rows, whole = [pieces.prediction(own, decisions, tasks) for pieces, own in by_branch], self._segment
+    def _by_branch(self, found: Found) -> Iterable[tuple[Pieces, Found]]:
+        return zip(self._pieces, split_like(found, [own.to_read for own in self._pieces]), strict=True)
+
+    def wanted(self, found: Found) -> list[bool]:
+        return [is_wanted for pieces, own in self._by_branch(found) for is_wanted in pieces.wanted(own)]
+
+    def prediction(self, found: Found, decisions: Decisions, tasks: Collection[str]) -> Prediction:
+        rows = [pieces.prediction(own, decisions, tasks) for pieces, own in self._by_branch(found)]
+        whole = self._segment
         worst, judged = max(rows, key=lambda row: row.risk or 0.0), list(zip(self._pairs, rows, strict=True))
         columns = unscored(whole) | {n: getattr(worst, n) for task in SENTENCE_TASKS.values() for n in task.columns}
         for task in (task for task in tasks if task in TAG_TASKS):

@@ -1,11 +1,13 @@
 """Which of a paragraph's sentences translate which.
 
-Lengths alone cannot tell which sentence was left out. So they only shortlist, and the model judges the shortlist.
+Lengths alone cannot tell which sentence was left out. So they only shortlist, and the model judges the
+likeliest path through the shortlist, until that path holds only groups that it has judged.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 # Source and MT sentences in a group, and what it costs for being unusual.
 _SHAPES = {(1, 1): 0.0, (1, 2): 1.5, (2, 1): 1.5, (1, 3): 3.0, (3, 1): 3.0, (2, 2): 3.5, (1, 0): 3.0, (0, 1): 3.0}
@@ -17,6 +19,8 @@ _DOUBT, _JUDGED_A_SENTENCE = 6.0, 2
 _BAND = 4
 # What a wholly wrong translation costs for each sentence in it, and the share of that for having no partner.
 _WRONG, _UNPARTNERED = 12.0, 0.5
+# Where all that was judged is worse than this, the pairing may be at fault.
+_WORST_HOPE = 0.2
 Point = tuple[int, int]
 
 
@@ -107,11 +111,12 @@ class Lattice:
         listed = [*(group for group in path if group.partnered), *close[: _JUDGED_A_SENTENCE * sum(self._end)]]
         return list(dict.fromkeys(listed))
 
-    def best(self, judged: Sequence[Group], wrongness: Callable[[Group], float]) -> list[Group]:
-        """`wrongness` is from 0 to 1."""
-        if len(judged) == max(self._end) == min(self._end) and all(len(g.src) == len(g.mt) == 1 for g in judged):
-            return list(judged)
-        shares = {group: wrongness(group) for group in judged}
+    def best(self, listed: Sequence[Group], wrongness: Mapping[Group, float]) -> list[Group]:
+        """`wrongness` is from 0 to 1. A listed group that has none yet is hoped to be as good as the better others."""
+        if len(listed) == max(self._end) == min(self._end) and all(len(g.src) == len(g.mt) == 1 for g in listed):
+            return list(listed)
+        hoped = min(median_low(wrongness.values() or [0.0]), _WORST_HOPE)
+        shares = {group: wrongness.get(group, hoped) for group in listed}
         return self._path(
             {
                 group: cost + _WRONG * shares.get(group, _UNPARTNERED) * (len(group.src) + len(group.mt))

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,9 @@ from qe_ray.text.languages import languages_of
 from qe_ray.text.sentences import sentence_ranges
 from qe_ray.text.words import offsets
 
+# For each piece that may be read, its prediction if it has been.
+Found = Sequence[Prediction | None]
+
 
 @dataclass(frozen=True)
 class _Piece:
@@ -40,7 +43,7 @@ def _joined(sentences: Sequence[range], picked: range) -> range:
 
 
 class Pieces:
-    """The model reads `to_read`, unless there is a `problem`. `find_problem` says why it cannot take a piece."""
+    """The model reads some of `to_read`, unless there is a `problem`: `find_problem` says why it cannot."""
 
     def __init__(
         self,
@@ -92,12 +95,24 @@ class Pieces:
     def to_read(self) -> list[Segment]:
         return list(self._read.values())
 
-    def prediction(self, found: Sequence[Prediction], decisions: Decisions, tasks: Collection[str]) -> Prediction:
-        """From a prediction for each of `to_read`."""
-        if not self._lattice and found and self.to_read[0] is self._segment:
+    def _path(self, judged: Mapping[Group, Prediction]) -> list[Group]:
+        if self._lattice is None:
+            return list(self._read)
+        return self._lattice.best(list(self._read), {group: _wrongness(own) for group, own in judged.items()})
+
+    def _judged(self, found: Found) -> dict[Group, Prediction]:
+        return {group: own for group, own in zip(self._read, found, strict=True) if own}
+
+    def wanted(self, found: Found) -> list[bool]:
+        """Which of `to_read` to predict next. Most never are, since a pairing that proves good ends the search."""
+        unread = set(self._path(judged := self._judged(found))) - judged.keys()
+        return [group in unread for group in self._read]
+
+    def prediction(self, found: Found, decisions: Decisions, tasks: Collection[str]) -> Prediction:
+        """Once none is wanted."""
+        if not self._lattice and found and found[0] and self.to_read[0] is self._segment:
             return found[0]
-        judged = dict(zip(self._read, found, strict=True))
-        path = self._lattice.best(list(judged), lambda group: _wrongness(judged[group])) if self._lattice else judged
+        path = self._path(judged := self._judged(found))
         pieces, columns = [_Piece(*self._words(g), judged.get(g)) for g in path], unscored(self._segment)
         for task in (task for task in tasks if task not in ERROR_TASKS):
             columns |= self._tags(task, pieces) if task in TAG_TASKS else _scores(task, pieces, decisions)

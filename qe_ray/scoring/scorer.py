@@ -2,14 +2,14 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qe_ray import plugins
 from qe_ray.backbones.pinned import PinnedModels
-from qe_ray.data.labelling import chunks, split_like
+from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment
 from qe_ray.errors import InputError
 from qe_ray.features.adapted import AdaptedTranslators
@@ -23,14 +23,14 @@ from qe_ray.model.calibration import CUTS
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
 from qe_ray.model.members import load_members
-from qe_ray.model.store import Manifest, checked_file
+from qe_ray.model.store import Manifest, Weights, checked_file
 from qe_ray.scoring.answers import predictions_from, with_empty_mt_rule
 from qe_ray.scoring.branches import Branches, divided
 from qe_ray.scoring.drift import Drift
 from qe_ray.scoring.flagging import with_checks
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.scoring.rows import unscored
-from qe_ray.storage import Location
+from qe_ray.storage import BUILT_IN, Location
 from qe_ray.threads import usable_cores
 
 if TYPE_CHECKING:
@@ -85,6 +85,8 @@ class Scorer:
     def __init__(self, folder: Location, manifest: Manifest, precision: str = "auto", device: str = "auto") -> None:
         check_precision(precision)
         check_device(device)
+        # Their thresholds and risk were fitted in int8, and so they answer alike through every interface.
+        precision = "int8" if precision == "auto" and folder.scheme == BUILT_IN else precision
         self.folder, self.manifest, self.precision, self.device = folder, manifest, precision, device
         self._loading = threading.RLock()
         # The manifest with its pseudo-PE model pinned too, once a row has needed that.
@@ -195,26 +197,33 @@ class Scorer:
             return adapted.completed(segments)
         return segments
 
+    def _predict_pieces(
+        self, segments: Sequence[Segment], weights: Weights, cuts: str, drift: Drift, cores: int
+    ) -> list[Prediction]:
+        with self._loading:
+            members, rates = self._members
+        models = members[0].models
+        segments = self._with_pseudo_pes(segments, models)
+        features = LiveFeatures(segments, rates)
+        outputs = estimate(members, features, list(weights), cores if models.compute.device == CPU else None)
+        for segment in segments if self._reads_post_edit else ():
+            drift.add_pseudo_pe(pseudo_pe_distance(segment), self._limits.truncates_pseudo_pe(segment))
+        outputs = [with_empty_mt_rule(member, segments) for member in outputs]
+        return predictions_from(self.manifest, weights, segments, outputs, cuts)
+
     def _predict_rows(
         self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift, cores: int
     ) -> list[Prediction]:
         weights = {t: own for t, own in self.manifest.weights.items() if options.tasks is None or t in options.tasks}
-        segments: Sequence[Segment] = [piece for row in rows for piece in row.to_read]
-        found = []
-        if segments:
-            with self._loading:
-                members, rates = self._members
-            segments, on_cpu = (
-                self._with_pseudo_pes(segments, members[0].models),
-                members[0].models.compute.device == CPU,
-            )
-            outputs = estimate(members, LiveFeatures(segments, rates), list(weights), cores if on_cpu else None)
-            outputs = [with_empty_mt_rule(member, segments) for member in outputs]
-            found = predictions_from(self.manifest, weights, segments, outputs, options.cuts)
-        for segment in segments if self._reads_post_edit else ():
-            drift.add_pseudo_pe(pseudo_pe_distance(segment), self._limits.truncates_pseudo_pe(segment))
-        by_row = split_like(found, [row.to_read for row in rows])
-        return [row.prediction(own, self.manifest, weights) for row, own in zip(rows, by_row, strict=True)]
+        pieces = [row.to_read for row in rows]
+        found: list[list[Prediction | None]] = [[None] * len(own) for own in pieces]
+        unsettled: Iterable[int] = range(len(rows))
+        while wanted := [(n, at) for n in unsettled for at, wants in enumerate(rows[n].wanted(found[n])) if wants]:
+            read = self._predict_pieces([pieces[n][at] for n, at in wanted], weights, options.cuts, drift, cores)
+            for (n, at), prediction in zip(wanted, read, strict=True):
+                found[n][at] = prediction
+            unsettled = dict.fromkeys(n for n, _ in wanted if not all(found[n]))
+        return [row.prediction(own, self.manifest, weights) for row, own in zip(rows, found, strict=True)]
 
     def predict_checked(
         self, rows: Sequence[CheckedRow], options: PredictOptions = DEFAULT_OPTIONS, progress: Progress | None = None

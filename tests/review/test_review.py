@@ -1,5 +1,6 @@
 """Markup and paragraphs around the model, and the decisions that rest on its risk."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_any_paragraph_gets_a_tag_for_each_token_and_spans_that_cut_no_markup(mo
         assert not any(m.start < end < m.end for m in find_markup(row.mt) for end in (span.start, span.end))
 
 
-def by_oracle(src, mt):
+def by_oracle(src, mt, read=None):
     """With a model that takes a translation for good if it names the same animals."""
     pieces = Pieces(parse_segment({"src": src, "mt": mt}, 0, "en-de", True), True, lambda _: None)
 
@@ -69,7 +70,14 @@ def by_oracle(src, mt):
         blank = Prediction(src="", mt="", src_tokens=[], mt_tokens=[], hter_std=0.0, critical_std=0.0, **columns)
         return replace(blank, hter=wrong, critical=wrong, risk=wrong)
 
-    return pieces.prediction(list(map(judged, pieces.to_read)), Decisions(thresholds={}, calibration={}), TASKS)
+    found = [None] * len(pieces.to_read)
+    while any(wanted := pieces.wanted(found)):
+        found = [
+            judged(piece) if wants else own for piece, wants, own in zip(pieces.to_read, wanted, found, strict=True)
+        ]
+    if read is not None:
+        read += itertools.compress(pieces.to_read, found)
+    return pieces.prediction(found, Decisions(thresholds={}, calibration={}), TASKS)
 
 
 SOURCE, TARGET = [f"{animal} sleep all day." for animal in ANIMALS], [f"{animal} schlafen viel." for animal in ANIMALS]
@@ -89,7 +97,8 @@ def test_a_sentence_without_a_partner_is_an_omission_or_an_addition(left_out):
 
 def test_merged_sentences_are_no_fault_and_one_bad_in_eight_sets_the_risk():
     merged = [*TARGET[:2], "Owls schlafen viel und Bees schlafen viel.", *TARGET[4:]]
-    assert by_oracle(" ".join(SOURCE), " ".join(merged)).risk == 0
+    assert by_oracle(" ".join(SOURCE), " ".join(merged), read := []).risk == 0
+    assert len(read) == len(merged)
     one_bad = by_oracle(" ".join(SOURCE), " ".join([*TARGET[:5], TARGET[0], *TARGET[6:]]))
     assert one_bad.risk == 1 and one_bad.hter == pytest.approx(1 / 8)
 

@@ -170,8 +170,10 @@ class SelfAttention(Attention):
     def forward(self, x: Tensor, context: AttentionContext) -> Tensor:
         x = x.to(self.query.dtype)
         projected = self.together(x) if self.together else torch.cat([self.query(x), self.key(x), self.value(x)], 1)
-        if self.skips_padding and not projected.requires_grad and context.past is None and context.runs:
-            parts = projected.split([count * length for count, length, _ in context.runs])
+        # In bf16 on a CPU, oneDNN would compile a kernel for each shape of batch, and keep gigabytes for them.
+        by_length = self.skips_padding or (x.is_cpu and x.dtype == torch.bfloat16)
+        if by_length and context.past is None and context.runs:
+            parts = projected.float().split([count * length for count, length, _ in context.runs])
             return self._unpadded(
                 (*part.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind(), bias)
                 for part, (count, length, bias) in zip(parts, context.runs, strict=True)
