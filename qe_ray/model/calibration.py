@@ -34,6 +34,7 @@ class Decisions:
     calibration_by_pair: dict[str, dict[str, Line]] = field(default_factory=dict)
     # For an empty MT, where a task's range has no end: its worst label on dev.
     worst: dict[str, float] = field(default_factory=dict)
+    # For tags, in place of `thresholds`. For error spans, what a sentence's highest logit must pass for it to get any.
     review_thresholds: dict[str, float] = field(default_factory=dict)
     # Of a model that learnt error spans: see `fit_risk`.
     risk_coefficients: dict[str, float] = field(default_factory=dict)

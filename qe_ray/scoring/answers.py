@@ -74,7 +74,8 @@ def _error_columns(decisions: Decisions, segment: Segment, logits: Mapping[str, 
         ("source_spans", "omitted", segment.src, segment.src_tokens),
     ):
         probabilities = decisions.calibrated(task, segment.pair, logits[task]).tolist()
-        columns[name] = find_spans(text, tokens, (logits[task] > limits[task]).tolist(), probabilities)
+        is_suspect = logits[task].max(initial=-np.inf) > decisions.review_thresholds.get(task, -np.inf)
+        columns[name] = find_spans(text, tokens, ((logits[task] > limits[task]) & is_suspect).tolist(), probabilities)
     starts, severities = (
         np.array([start for start, _ in offsets(segment.mt, segment.mt_tokens)]),
         severity(logits[ERRORS], logits["major_words"]),

@@ -1,13 +1,12 @@
-"""Makes the built-in model `multilingual`, from the downloads to the folder in the package.
+"""Makes a built-in model, from the downloads to the folder in the package.
 
-python -m scripts.builtin.build [--stages FIRST LAST] [--work DIR] [--base-url MIRROR] [--set KEY=VALUE]
+python -m scripts.builtin.build MODEL [--stages FIRST LAST] [--work DIR] [--base-url MIRROR] [--set KEY=VALUE]
 
 Each stage sees another part of the data once, and goes on from the last one's weights. The same command resumes.
 """
 
 import argparse
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,9 @@ from qe_ray.data.split import ReadOptions, Split
 from qe_ray.metrics.layouts import Labels, picked
 from qe_ray.metrics.thresholds import tune
 from qe_ray.model import store
-from qe_ray.model.calibration import fit_decisions
+from qe_ray.model.builtin import NAMES
+from qe_ray.model.calibration import Decisions, fit_decisions
+from qe_ray.model.major_risk import fit_risk
 from qe_ray.scratch import Scratch
 from qe_ray.storage import Location
 from qe_ray.tasks import ERRORS
@@ -31,8 +32,11 @@ from qe_ray.training.pipeline import InProcess, prepare_request, searched
 from qe_ray.training.request import RunRequest
 from qe_ray.training.selection.candidates import Candidate, DevSet
 from scripts.builtin.data import STAGES, assemble, calibration_file
+from scripts.builtin.teacher import taught
 
-NAME = "multilingual"
+LARGE, SMALL = NAMES
+# The teacher answers more slowly than the student learns, so the student's first stage has the labels alone.
+_FIRST_TAUGHT = 2
 # XLM-R's, with the other codes under which localisation files know some of them.
 LANGUAGES = """
 af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy ga gd gl gu ha he hi hr hu hy id in is it
@@ -41,43 +45,65 @@ sq sr su sv sw ta te th tl tr ug uk ur uz vi xh yi zh
 """
 # Of the rows in which nobody marked an error, the share that may get a span. Raters miss errors, so not all are false.
 _FALSE_ALARMS = 0.15
+# Risk is fitted on one made row in this many. With all, it is too sure of rated text; with none, it never meets a gross
+# fault or a short interface string.
+_MADE_STEP, _SHORT_WORDS = 3, 6
+# Lowers a logit past any threshold.
+_NEVER = 30.0
 _RAW = ReadOptions(raw=True)
 
 
-def train_stage(work: Path, mirror: str | None, stage: int, overrides: Sequence[str]) -> Run:
+def train_stage(given: argparse.Namespace, stage: int) -> Run:
     """A later stage whose predecessor is not in `work` goes on from the model in the package."""
-    earlier = work / f"{NAME}-{stage - 1}" / "ensemble"
-    start = [f"init={earlier if earlier.is_dir() else NAME}"] if stage > 1 else []
-    data, out = assemble(work, mirror, stage), work / f"{NAME}-{stage}"
+    name, work = given.model, given.work
+    earlier = work / f"{name}-{stage - 1}" / "ensemble"
+    start = [f"init={earlier if earlier.is_dir() else name}"] if stage > 1 else []
+    data, out = assemble(work, given.base_url, stage), work / f"{name}-{stage}"
     request = RunRequest(
-        source=NAME, overrides=[*start, *overrides], data=str(data), out=str(out), reading=_RAW, skip_invalid=True
+        source=name, overrides=[*start, *given.overrides], data=str(data), out=str(out), reading=_RAW, skip_invalid=True
     )
-    with searched(prepare_request(request), InProcess([{}])):
-        calibrate(request.run, calibration_file(work, mirror))
+    prepared = prepare_request(request)
+    if name == SMALL and stage >= _FIRST_TAUGHT:
+        prepared = taught(prepared, given.teacher)
+    with searched(prepared, InProcess([{}])):
+        is_last = stage == given.stages[-1]
+        calibrate(request.run, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
     return request.run
 
 
-def _for_reviewers(outputs: Labels, gold: Labels, rated: Sequence[int], best: float) -> dict[str, float]:
-    """Few spans on correct text. Severities follow the `rated` rows alone, since every made fault is major."""
-    clean = [
-        logits.max() for logits, marks in zip(outputs[ERRORS], gold[ERRORS], strict=True) if marks and not any(marks)
+def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, rated: set[int]) -> None:
+    """Few correct sentences get a span. Where a sentence gets any, the words are marked for the best F1."""
+    highest = np.array([logits.max(initial=-np.inf) for logits in outputs[ERRORS]])
+    clean = [at for at, marks in enumerate(gold[ERRORS]) if marks and not any(marks)]
+    decisions.review_thresholds[ERRORS] = least = float(np.quantile(highest[clean], 1 - _FALSE_ALARMS))
+    shown = {
+        **outputs,
+        ERRORS: [own - _NEVER * (top <= least) for own, top in zip(outputs[ERRORS], highest, strict=True)],
+    }
+    made = [at for at in range(len(highest)) if at not in rated]
+    by_raters, by_faults = (tune(picked(shown, rows), picked(gold, rows), "mean") for rows in (sorted(rated), made))
+    # Raters mark whole phrases, and a made fault is one word. It is always major, so it says nothing of severity.
+    decisions.thresholds[ERRORS] = (by_raters[ERRORS] + by_faults[ERRORS]) / 2
+    decisions.thresholds["major_words"] = tune(picked(outputs, sorted(rated)), picked(gold, sorted(rated)), "mean")[
+        "major_words"
     ]
-    severity = tune(picked(outputs, rated), picked(gold, rated), "mean")["major_words"]
-    return {ERRORS: max(best, float(np.quantile(clean, 1 - _FALSE_ALARMS))), "major_words": severity}
 
 
 def calibrate(run: Run, rows: Path) -> None:
-    """Stores the run's one trial, with thresholds and risk from more rows than dev has, in int8 as `score` computes."""
+    """Stores the run's one trial, with thresholds and risk from these rows, in int8 as `score` computes."""
     dev, member = DevSet(run, None, "int8"), Candidate.of(run, run.records()[0])
     dev.try_out([member])
     read = list(Split(str(rows), _RAW).rows())
-    segments, rated = (
-        [for_training(own) for own, _ in read],
-        [at for at, (_, row) in enumerate(read) if not row.get("kind")],
-    )
-    (outputs,) = dev.outputs([member], segments)
-    decisions = fit_decisions(outputs, gold_labels(segments), pairs_of(segments), dev.metric, rescale=False)
-    decisions.thresholds.update(_for_reviewers(outputs, gold_labels(segments), rated, decisions.thresholds[ERRORS]))
+    segments, kinds = [for_training(own) for own, _ in read], [row.get("kind") for _, row in read]
+    (outputs,), gold = dev.outputs([member], segments), gold_labels(segments)
+    decisions = fit_decisions(outputs, gold, pairs_of(segments), dev.metric, rescale=False)
+    rated = {at for at, kind in enumerate(kinds) if not kind}
+    _spans_for_reviewers(decisions, outputs, gold, rated)
+    # Half of the made rows are faulty at any length. The short ones would hide that a longer text holds more errors.
+    made = {at for at, own in enumerate(segments) if kinds[at] == "good" or len(own.src_tokens) > _SHORT_WORDS}
+    counted = rated | {at for at in made if at % _MADE_STEP == 0}
+    majors = [major if at in counted else None for at, major in enumerate(gold["major"])]
+    decisions = replace(decisions, risk_coefficients=fit_risk(outputs, majors))
     dev.store(run.ensemble, [member], {task: [1.0] for task in outputs}, decisions, run.manifest.pairs)
 
 
@@ -95,18 +121,20 @@ def pack(ensemble: Location, folder: Location) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", choices=NAMES)
+    parser.add_argument("--teacher", default=LARGE, help=f"for {SMALL}")
     parser.add_argument("--stages", type=int, nargs=2, default=(1, STAGES), metavar=("FIRST", "LAST"))
     parser.add_argument("--work", type=Path, default=Path("runs/builtin"), help="for the data and the runs")
     parser.add_argument("--base-url", help="a mirror, as for `qe-ray fetch`")
     parser.add_argument("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE")
-    parser.add_argument("--out", default=Path(qe_ray.__file__).with_name("models") / NAME, help="default: the package")
+    parser.add_argument("--out", help="default: the package")
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("qe_ray").setLevel(logging.INFO)
     first, last = given.stages
-    runs = [train_stage(given.work, given.base_url, stage, given.overrides) for stage in range(first, last + 1)]
-    pack(runs[-1].ensemble, Location.of(given.out))
-    print(given.out)
+    runs = [train_stage(given, stage) for stage in range(first, last + 1)]
+    pack(runs[-1].ensemble, out := Location.of(given.out or Path(qe_ray.__file__).with_name("models") / given.model))
+    print(out)
 
 
 if __name__ == "__main__":

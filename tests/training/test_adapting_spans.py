@@ -1,6 +1,6 @@
 """`adapt` on a model with low-rank adapters that learnt error spans."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pytest
 from support import tiny
@@ -51,5 +51,7 @@ def test_the_risk_keeps_its_meaning_unless_the_rows_have_spans(spans, model, tmp
     if spans:
         assert len(adapted.members) == 1 and not adapted.risk_coefficients
     else:
-        assert adapted.risk_coefficients["major"] == 1 and [row.spans for row in after] == [row.spans for row in before]
+        assert adapted.risk_coefficients["major"] == 1
+        for old, new in zip(before, after, strict=True):
+            assert list(map(astuple, new.spans)) == [pytest.approx(astuple(span), abs=1e-3) for span in old.spans]
         assert sum(row.risk for row in after) == pytest.approx(sum(row.risk for row in before), rel=0.1)

@@ -14,7 +14,9 @@ from qe_ray.data.segment import parse_segment
 from qe_ray.errors import InputError
 from qe_ray.formats.predictions import read_predictions
 from qe_ray.metrics.thresholds import sigmoid, tune
+from qe_ray.model.calibration import Decisions
 from qe_ray.model.major_risk import fit_risk, fitted_risk
+from qe_ray.scoring.answers import predictions_from
 from qe_ray.storage import Location
 
 # Each is an error wherever it stands.
@@ -72,6 +74,16 @@ def test_risk_is_calibrated_on_unseen_rows_and_uses_a_head_only_in_its_direction
     assert coefficients["da"] == 0 and min(coefficients["major"], coefficients["mqm"]) > 0.2
     risks, chances = fitted_risk(coefficients, outputs)[2000:], sigmoid(truth)[2000:]
     assert all(abs(risks[rows].mean() - chances[rows].mean()) < 0.04 for rows in np.split(risks.argsort(), 4))
+
+
+def test_only_a_suspect_sentence_gets_spans_and_then_at_the_lower_threshold():
+    thresholds = {"errors": -1.0, "major_words": 0.0, "omitted": 0.0}
+    decisions = Decisions(thresholds=thresholds, calibration={}, review_thresholds={"errors": 1.0})
+    segments = [parse_segment({"src": "a", "mt": "x y z"}, 0, "en-de", False)] * 2
+    logits = [np.array([-0.5, -2.0, highest]) for highest in (0.9, 1.1)]
+    outputs = {"errors": logits, "major_words": logits} | dict.fromkeys(["omitted", "major"], [np.array([-1.0])] * 2)
+    found = predictions_from(decisions, {task: [1.0] for task in outputs}, segments, [outputs])
+    assert [[span.text for span in row.spans] for row in found] == [[], ["x", "z"]]
 
 
 def planted(lines):

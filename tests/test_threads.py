@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from support.common import models_of, segments_of, settings_of
+
+from qe_ray import threads
+from qe_ray.features.live import LiveFeatures
+from qe_ray.model.estimator import Estimator
+from qe_ray.model.inference import estimate
+
+
+def test_each_worker_has_one_core_and_other_threads_keep_their_count():
+    with threads.threads(3):
+        found = threads.side_by_side(lambda item: (item, torch.get_num_threads()), range(9), 5)
+        with ThreadPoolExecutor(1) as later:
+            assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 3
+    assert found == [(item, 1) for item in range(9)]
+
+
+@pytest.mark.parametrize(("cores", "workers"), [(1, 1), (2, 2), (16, 16), (24, 12), (64, 16)])
+def test_many_cores_are_shared_among_fewer_workers(cores, workers):
+    assert threads.worker_count(cores) == workers
+
+
+def test_a_containers_quota_bounds_the_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_quota", lambda: 2)
+    with threads.threads(6):
+        assert threads.usable_cores() == 2
+
+
+def test_batches_side_by_side_give_what_one_after_another_do(predictor_path, data):
+    member = Estimator(settings_of(context__width=8), models_of(predictor_path("bert"), "int8")).eval()
+    features = LiveFeatures(segments_of(data / "dev"))
+    (expected,), (found,) = (estimate([member], features, ["words"], cores) for cores in (None, 3))
+    np.testing.assert_allclose(np.hstack(found["words"]), np.hstack(expected["words"]), atol=1e-5)
