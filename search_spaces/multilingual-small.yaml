@@ -1,43 +1,44 @@
-# The built-in model `multilingual-small`. docs/models.md says how to make it again.
+# One stage of the built-in model `multilingual-small`. docs/models.md says how to make it again.
 pair: any
-predictor: FacebookAI/xlm-roberta-base
-input: baseline               # [source; MT]
+dev_share: 0                  # Dev has a few pairs, with enough rows of each. The others are for training alone.
+predictor: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+input: optional_pe
 running_text: true
-layer: 8
+layer: 12
+apart_layers: 8               # It was made to read one text at a time.
 pooling: mean
 whiten: true
 
-augment:
-  post_edits: 1
-  faults: 0.55
-
-adapters:
-  sites: 1
-  neck: [16, 32]
-evidence: {surface: true}     # No edit rates, so the model holds no training words.
+adapters: {sites: 0, rank: 32, layers: 12}
+evidence: {surface: true, optional_hints: true}
 context:
   width: 128
   contrast: true
   peaks: true
-  dropout: 0.15
-  state_dropout: {uniform: [0.33, 0.45]}
+  dropout: 0.05
+  state_dropout: 0.05
 
 loss:
-  words: {loguniform: [1.6, 2.6]}
-  gaps: {loguniform: [0.3, 0.5]}
-  source: {loguniform: [0.4, 0.7]}
-  hter: {loguniform: [6, 10]}
-  da: {loguniform: [0.6, 0.9]}
-  critical: {loguniform: [0.9, 1.4]}
+  errors: 4
+  mqm: 0.6
+  pairwise: 0.6
+  da: 0.4
+  hter: 4
+  critical: 0.4
+  words: 1.2
+  gaps: 0.6
+  source: 0.5
+  balance_classes: false
 train:
-  epochs: 4
-  schedule: one_cycle
-  learning_rate: {loguniform: [1.2e-3, 1.8e-3]}
-  weight_decay: 0.05
-  pair_temperature: 1         # Most pairs have only a few hundred rows, which would be learnt by heart.
-  precision: int8
-  seed: {randint: [0, 999999]}
+  epochs: 1
+  batch_tokens: 1400
+  eval_steps: 600
+  schedule: linear
+  learning_rate: 1.2e-3
+  beta2: 0.98
+  clip: 1
+  pair_temperature: 1
+  cache_trunks: false
 
-# The package has room for two more members, and every trial becomes one.
-search: {trials: 2, grace_epochs: 4}
-ensemble: {size: 2, precision: int8}
+search: {trials: 1}
+ensemble: {size: 1}

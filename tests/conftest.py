@@ -136,7 +136,7 @@ def reviewer(pairs_space, pairs_data, draws, tmp_path_factory):
 @pytest.fixture(scope="session")
 def small():
     try:
-        pin("FacebookAI/xlm-roberta-base")
+        pin("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     except InputError as error:
         pytest.skip(f"needs the model hub: {error}")
     return "multilingual-small"

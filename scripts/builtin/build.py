@@ -7,6 +7,7 @@ Each stage sees another part of the data once, and goes on from the last one's w
 
 import argparse
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,6 +51,8 @@ _FALSE_ALARMS = 0.15
 _MADE_STEP, _SHORT_WORDS = 3, 6
 # Lowers a logit past any threshold.
 _NEVER = 30.0
+# A weak model gets its best F1 by marking whole sentences, which shows a reviewer nothing.
+_MOST_LOWER = 1.0
 _RAW = ReadOptions(raw=True)
 
 
@@ -66,12 +69,13 @@ def train_stage(given: argparse.Namespace, stage: int) -> Run:
     if name == SMALL and stage >= _FIRST_TAUGHT:
         prepared = taught(prepared, given.teacher)
     with searched(prepared, InProcess([{}])):
-        is_last = stage == given.stages[-1]
-        calibrate(request.run, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
-    return request.run
+        member, is_last = Candidate.of(run := request.run, run.records()[0]), stage == given.stages[-1]
+        member = _averaged(run, member) if name == LARGE and start else member
+        calibrate(run, member, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
+    return run
 
 
-def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, rated: set[int]) -> None:
+def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, rated: Sequence[int]) -> None:
     """Few correct sentences get a span. Where a sentence gets any, the words are marked for the best F1."""
     highest = np.array([logits.max(initial=-np.inf) for logits in outputs[ERRORS]])
     clean = [at for at, marks in enumerate(gold[ERRORS]) if marks and not any(marks)]
@@ -80,25 +84,30 @@ def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, ra
         **outputs,
         ERRORS: [own - _NEVER * (top <= least) for own, top in zip(outputs[ERRORS], highest, strict=True)],
     }
-    made = [at for at in range(len(highest)) if at not in rated]
-    by_raters, by_faults = (tune(picked(shown, rows), picked(gold, rows), "mean") for rows in (sorted(rated), made))
-    # Raters mark whole phrases, and a made fault is one word. It is always major, so it says nothing of severity.
-    decisions.thresholds[ERRORS] = (by_raters[ERRORS] + by_faults[ERRORS]) / 2
-    decisions.thresholds["major_words"] = tune(picked(outputs, sorted(rated)), picked(gold, sorted(rated)), "mean")[
-        "major_words"
-    ]
+    # Raters mark whole phrases, but a made fault is one word, and always major.
+    rated_gold = picked(gold, rated)
+    decisions.thresholds[ERRORS] = max(least - _MOST_LOWER, tune(picked(shown, rated), rated_gold, "mean")[ERRORS])
+    decisions.thresholds["major_words"] = tune(picked(outputs, rated), rated_gold, "mean")["major_words"]
 
 
-def calibrate(run: Run, rows: Path) -> None:
-    """Stores the run's one trial, with thresholds and risk from these rows, in int8 as `score` computes."""
-    dev, member = DevSet(run, None, "int8"), Candidate.of(run, run.records()[0])
+def _averaged(run: Run, member: Candidate) -> Candidate:
+    """The mean of a stage's weights and those that it began with. On rated text it beats the stage's own."""
+    assert run.manifest.start is not None
+    first, last = (read_tensors(file) for file in (run.init / run.manifest.start.member_files[0], member.file))
+    write_tensors(file := run.folder / "averaged.safetensors", {key: (first[key] + last[key]) / 2 for key in last})
+    return replace(member, file=file)
+
+
+def calibrate(run: Run, member: Candidate, rows: Path) -> None:
+    """Stores the member, with thresholds and risk from these rows, in int8 as `score` computes."""
+    dev = DevSet(run, None, "int8")
     dev.try_out([member])
     read = list(Split(str(rows), _RAW).rows())
     segments, kinds = [for_training(own) for own, _ in read], [row.get("kind") for _, row in read]
     (outputs,), gold = dev.outputs([member], segments), gold_labels(segments)
     decisions = fit_decisions(outputs, gold, pairs_of(segments), dev.metric, rescale=False)
     rated = {at for at, kind in enumerate(kinds) if not kind}
-    _spans_for_reviewers(decisions, outputs, gold, rated)
+    _spans_for_reviewers(decisions, outputs, gold, sorted(rated))
     # Half of the made rows are faulty at any length. The short ones would hide that a longer text holds more errors.
     made = {at for at, own in enumerate(segments) if kinds[at] == "good" or len(own.src_tokens) > _SHORT_WORDS}
     counted = rated | {at for at in made if at % _MADE_STEP == 0}

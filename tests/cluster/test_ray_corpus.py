@@ -86,7 +86,9 @@ def test_a_killed_job_resumes_and_has_every_row_once(reviewer, trained, corpus, 
     assert json.loads((out / "_SUCCESS").read_text()) == counts
     assert command(*predicting).code == 0
     sorted(out.glob("part-*"))[-3].unlink()
-    assert "Predicted 8 of 8" in on_ray(*predicting).err and pq.read_table(out) == table
+    assert "Predicted 8 of 8" in on_ray(*predicting).err
+    # An actor with more cores makes other batches, which changes the last bit.
+    assert pq.read_table(out).to_pylist() == [pytest.approx(row, abs=1e-5) for row in table.to_pylist()]
     os.utime(corpus / "e.tsv", (0, 0))
     command(*predicting).refused("other input", "e.tsv")
 

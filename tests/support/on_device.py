@@ -100,7 +100,8 @@ def test_every_kind_trains_without_waiting_resumes_is_selected_and_predicts_as_o
     assert_same_scores(qe_ray.load(str(run.ensemble)).predict(rows), expected, 0.1)
 
 
-def test_prediction_casts_no_weights_and_waits_once_a_batch(trained_here, data):
+def test_prediction_casts_no_weights_and_waits_once_for_all_batches(trained_here, data, monkeypatch):
+    monkeypatch.setattr("qe_ray.model.inference.inference_positions", lambda device: 100)
     estimator, rows = qe_ray.load(trained_here), rows_of(data / "test")
     estimator.predict(rows)
     with mock.patch.object(F, "linear", side_effect=F.linear) as linear:
