@@ -44,7 +44,7 @@ COMMANDS: dict[str, tuple[str, int]] = {
     "`score`, TMX to Parquet": ("score job.tmx --model model --out out.parquet", 0),
     "`score`, PO written back": ("score job.po --pair en-de --model model --out out.po", 0),
     "`score --checks-only`": ("score job.xlf --checks-only", 0),
-    "`threshold`": ("threshold edited.csv --model model", 100),
+    "`threshold`": ("threshold edited.csv --model model --tolerate 0.2 --miss-rate 0.15", 100),
     "`rank`, two engines": ("rank job.csv other.csv --model model", 0),
     "`pick`, two engines": ("pick job.csv other.csv --model model --out picked.csv", 0),
     "Python's `predict`": ("", 0),

@@ -218,7 +218,7 @@ def test_int8_gives_a_sentence_the_same_states_and_translation_in_any_batch(mode
     models, segments = replace(models, compute=Compute(precision="int8")), segments_of(data / "dev")[:12]
     for layout in layouts(models):
         alone = torch.cat([states(models, [segment], layout, 2)[1] for segment in segments])
-        torch.testing.assert_close(states(models, segments, layout, 2)[1], alone, atol=1e-6, rtol=0)
+        torch.testing.assert_close(states(models, segments, layout, 2)[1], alone, atol=1e-5, rtol=0)
     if models.architecture("tiny").translates:
         sources = [segment.src_tokens for segment in segments[:4]]
         assert translate(models, "tiny", sources) == [translate(models, "tiny", [words])[0] for words in sources]

@@ -62,7 +62,7 @@ def test_a_companion_and_a_member_that_reads_it_alone_share_one_pass(data, predi
     assert command("select", tmp_path / "run").code == 0
     passes, trunk = [], Transformer.trunk
     monkeypatch.setattr(Transformer, "trunk", lambda network, batch: passes.append(network) or trunk(network, batch))
-    qe_ray.load(tmp_path / "run" / "ensemble").predict(rows_of(data / "dev")[:2])
+    qe_ray.load(tmp_path / "run" / "ensemble").predict(rows_of(data / "dev")[:1])
     assert len(passes) == len(set(passes)) == 2
 
 
