@@ -36,12 +36,16 @@ def _quota() -> int:
     return cpu_count()
 
 
-def usable_cores() -> int:
-    """torch's count of threads, but no more than a container's quota, of which torch knows nothing."""
+def thread_count() -> int:
     if os.getpid() != _IMPORTED_IN:
         # In a fork, OpenMP waits for ever for the parent's threads.
         torch.set_num_threads(1)
-    return count if (count := torch.get_num_threads()) == 1 else min(count, _quota())
+    return torch.get_num_threads()
+
+
+def usable_cores() -> int:
+    """torch's count of threads, but no more than a container's quota, of which torch knows nothing."""
+    return count if (count := thread_count()) == 1 else min(count, _quota())
 
 
 def worker_count(cores: int) -> int:

@@ -31,7 +31,7 @@ from qe_ray.scoring.flagging import with_checks
 from qe_ray.scoring.pieces import Pieces
 from qe_ray.scoring.rows import unscored
 from qe_ray.storage import BUILT_IN, Location
-from qe_ray.threads import usable_cores
+from qe_ray.threads import thread_count, usable_cores
 
 if TYPE_CHECKING:
     from qe_ray.text.glossary import Glossary
@@ -198,28 +198,28 @@ class Scorer:
         return segments
 
     def _predict_pieces(
-        self, segments: Sequence[Segment], weights: Weights, cuts: str, drift: Drift, cores: int
+        self, segments: Sequence[Segment], weights: Weights, cuts: str, drift: Drift
     ) -> list[Prediction]:
         with self._loading:
             members, rates = self._members
         models = members[0].models
         segments = self._with_pseudo_pes(segments, models)
         features = LiveFeatures(segments, rates)
-        outputs = estimate(members, features, list(weights), cores if models.compute.device == CPU else None)
+        outputs = estimate(members, features, list(weights), usable_cores() if models.compute.device == CPU else None)
         for segment in segments if self._reads_post_edit else ():
             drift.add_pseudo_pe(pseudo_pe_distance(segment), self._limits.truncates_pseudo_pe(segment))
         outputs = [with_empty_mt_rule(member, segments) for member in outputs]
         return predictions_from(self.manifest, weights, segments, outputs, cuts)
 
     def _predict_rows(
-        self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift, cores: int
+        self, rows: Sequence[Pieces | Branches], options: PredictOptions, drift: Drift
     ) -> list[Prediction]:
         weights = {t: own for t, own in self.manifest.weights.items() if options.tasks is None or t in options.tasks}
         pieces = [row.to_read for row in rows]
         found: list[list[Prediction | None]] = [[None] * len(own) for own in pieces]
         unsettled: Iterable[int] = range(len(rows))
         while wanted := [(n, at) for n in unsettled for at, wants in enumerate(rows[n].wanted(found[n])) if wants]:
-            read = self._predict_pieces([pieces[n][at] for n, at in wanted], weights, options.cuts, drift, cores)
+            read = self._predict_pieces([pieces[n][at] for n, at in wanted], weights, options.cuts, drift)
             for (n, at), prediction in zip(wanted, read, strict=True):
                 found[n][at] = prediction
             unsettled = dict.fromkeys(n for n, _ in wanted if not all(found[n]))
@@ -229,13 +229,13 @@ class Scorer:
         self, rows: Sequence[CheckedRow], options: PredictOptions = DEFAULT_OPTIONS, progress: Progress | None = None
     ) -> tuple[list[Prediction], Drift]:
         """A prediction for each row, without scores where it has an error. The model reads repeated rows once."""
-        cores = usable_cores()
-        size = max(_WATCHED_ROWS, _ROWS_A_CORE * cores) if progress else _CHUNK_ROWS
+        threads = thread_count()
+        size = max(_WATCHED_ROWS, _ROWS_A_CORE * threads) if progress else _CHUNK_ROWS
         keys = [_model_input(segment) for segment, _ in rows]
         distinct = {key: pieces for key, (_, pieces) in zip(keys, rows, strict=True) if pieces}
         found, drift = [], Drift(Counter(str(segment.pair) for segment, pieces in rows if pieces))
         for chunk in chunks(distinct.values(), size):
-            found += self._predict_rows(chunk, options, drift, cores)
+            found += self._predict_rows(chunk, options, drift)
             if progress:
                 progress(len(found), len(distinct))
         by_key, predictions = dict(zip(distinct, found, strict=True)), []
