@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -22,7 +23,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _check_port(host: str, port: int) -> None:
-    """Ray Serve would go on trying for minutes."""
+    """Before the model loads. Ray Serve would also go on trying for minutes."""
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
@@ -59,13 +60,23 @@ def serve(
     checked_pair(pair, "--pair")
     stored, terms = open_ensemble(model, predictor), options.glossary_from(glossary)
     pool = Pool(address=address, actors=replicas, cpus=cpus_per_replica, gpus=gpus_per_replica)
-    pool.check("--replicas, --cpus-per-replica and --gpus-per-replica")
+    # One copy on this machine gains nothing from Ray, whose proxy would take a third of a laptop's time.
+    on_ray = bool(address) or replicas > 1
+    if on_ray or cpus_per_replica or gpus_per_replica:
+        pool.check("--replicas, --cpus-per-replica and --gpus-per-replica")
+    from qe_ray.review.serving import Service, serve_here
     from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
+    from qe_ray.threads import thread_count, threads
 
-    scorer = Scorer(*stored, precision)
+    scorer = Scorer(*stored, precision, "cpu" if gpus_per_replica == 0 else "auto")
+    service = Service(scorer=scorer, pair=pair, token=token, options=replace(REVIEW_OPTIONS, glossary=terms))
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    with session.connect(address):
-        from qe_ray.cluster.serve.deployment import Service, run
+    ready = partial(print, f"Serving {url}/score; {url}/docs describes it", flush=True)
+    if on_ray:
+        with session.connect(address):
+            from qe_ray.cluster.serve.deployment import run
 
-        service = Service(scorer=scorer, pair=pair, token=token, options=replace(REVIEW_OPTIONS, glossary=terms))
-        run(service, pool, host, port, lambda: print(f"Serving {url}/score; {url}/docs describes it", flush=True))
+            run(service, pool, host, port, ready)
+    else:
+        with threads(cpus_per_replica or thread_count()):
+            serve_here(service, host, port, ready)

@@ -1,7 +1,9 @@
-"""The HTTP service: its interface in this process, and the whole of it on Ray Serve."""
+"""The HTTP service: its interface in this process, and the whole of it, alone and on Ray Serve."""
 
+import asyncio
 import json
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -17,6 +19,7 @@ from qe_ray.data.dataset import SAMPLE
 from qe_ray.errors import InputError
 from qe_ray.model.store import read_manifest
 from qe_ray.review.service import MAX_BYTES, MAX_ROWS, application
+from qe_ray.review.serving import BATCH_REQUESTS, BATCHES_AT_ONCE, Batcher
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 from qe_ray.storage import Location
 
@@ -93,8 +96,34 @@ def test_other_machines_need_a_token(client, reviewer):
     command("serve", reviewer, "--host", "0.0.0.0").refused("needs a token")
 
 
+def test_waiting_requests_are_joined_and_a_failure_or_a_lost_client_ends_no_other_batch():
+    batches, go = [], threading.Event()
+
+    def predict(rows):
+        batches.append(rows)
+        assert go.wait(30)
+        return [1 / row for row in rows]
+
+    async def clients():
+        batcher, asked = Batcher(predict), []
+        for number in range(50):
+            asked.append(asyncio.create_task(batcher([number] * 2)))
+            while len(batches) < min(number + 1, BATCHES_AT_ONCE):
+                await asyncio.sleep(0.001)
+        await asyncio.sleep(0)
+        asked[5].cancel()
+        go.set()
+        return await asyncio.gather(*asked, return_exceptions=True), await batcher([4])
+
+    answers, later = asyncio.run(clients())
+    assert isinstance(answers[0], ZeroDivisionError) and isinstance(answers[5], asyncio.CancelledError)
+    assert all(answers[n] == [1 / n] * 2 for n in range(50) if n not in (0, 5)) and later == [0.25]
+    assert sorted(map(len, batches)) == [1, 2, 2, 32, 2 * BATCH_REQUESTS]
+
+
 @pytest.mark.slow
-def test_32_clients_get_what_one_gets_from_a_service_on_loopback(reviewer):
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_32_clients_get_what_one_gets_from_a_service_on_loopback(reviewer, replicas):
     rows = [
         ROW | {"src": src, "mt": mt}
         for src, mt in zip(*(lines_of(SAMPLE / f"dev.{n}") for n in ("src", "mt")), strict=True)
@@ -104,7 +133,7 @@ def test_32_clients_get_what_one_gets_from_a_service_on_loopback(reviewer):
     def ask(row):
         return httpx2.post(f"{url}/score", json={"rows": [row]}, headers=SIGNED, timeout=60, trust_env=False)
 
-    with Driver("serve", reviewer, "--port", port, env={"QE_RAY_TOKEN": "secret"}) as driver:
+    with Driver("serve", reviewer, "--port", port, "--replicas", replicas, env={"QE_RAY_TOKEN": "secret"}) as driver:
         driver.wait_for(lambda: "Serving" in driver.out, "it was ready")
         alone = [ask(row).json()["rows"][0] for row in rows]
         with ThreadPoolExecutor(33) as pool:
@@ -112,7 +141,8 @@ def test_32_clients_get_what_one_gets_from_a_service_on_loopback(reviewer):
         assert bad.status_code == 422 and httpx2.get(f"{url}/health", trust_env=False).json() == {"status": "ok"}
         for one, (other,) in zip(alone, (answer.json()["rows"] for answer in together), strict=True):
             assert one["mt"] == other["mt"] and one["mt_probs"] == pytest.approx(other["mt_probs"], abs=1e-5)
-        processes = driver.descendants()
+        processes = [psutil.Process(driver.process.pid), *driver.descendants()]
+        assert any(process.name() == "raylet" for process in processes) == (replicas > 1)
         sockets = [c for c in psutil.net_connections("tcp") if c.pid in {process.pid for process in processes}]
         listening = {connection.laddr.ip for connection in sockets if connection.status == psutil.CONN_LISTEN}
         assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

@@ -1,12 +1,10 @@
-"""The HTTP service on Ray Serve: replicas that each join waiting requests into one batch."""
+"""The HTTP service on Ray Serve, for several replicas, or a cluster."""
 
-import asyncio
 import logging
 import math
 import signal
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -16,24 +14,10 @@ from ray.serve._private import replica as serve_replica
 from qe_ray.cluster.batch.pool import Pool, needs_of
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.resources import slots
-from qe_ray.data.labelling import split_like
 from qe_ray.errors import InputError, RunError
-from qe_ray.formats.results import Prediction
-from qe_ray.review.service import application
-from qe_ray.scoring.rows import read_rows
-from qe_ray.scoring.scorer import CheckedRow, PredictOptions, Scorer
+from qe_ray.review.serving import BATCH_REQUESTS, BATCHES_AT_ONCE, MOST_WAITING, Service
 
-_BATCH_REQUESTS, _BATCH_WAIT_SECONDS, _MOST_WAITING = 32, 0.005, 1000
-_WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Service:
-    scorer: Scorer
-    pair: str | None
-    token: str | None
-    options: PredictOptions
 
 
 def _keep_grpc_on_loopback() -> None:
@@ -49,22 +33,10 @@ class _Replica:
         _keep_grpc_on_loopback()
         preflight.require_held_gpu()
         torch.set_num_threads(threads)
-        self._service, self._scorer = service, service.scorer
-        # So that no client waits for the weights to load.
-        manifest = self._scorer.manifest
-        row = _WARM_UP | dict.fromkeys(manifest.evidence_columns, 0)
-        row |= {} if manifest.pseudo_pe_model else {"ppe": _WARM_UP["mt"]}
-        self._scorer.predict(read_rows([row], manifest, None, raw=True), service.options)
-
-    @serve.batch(max_batch_size=_BATCH_REQUESTS, batch_wait_timeout_s=_BATCH_WAIT_SECONDS)
-    async def _predict(self, requests: list[list[CheckedRow]]) -> list[list[Prediction]]:
-        rows = [row for request in requests for row in request]
-        found, _ = await asyncio.to_thread(self._scorer.predict_checked, rows, self._service.options)
-        return split_like(found, requests)
+        self._app = service.loaded()
 
     def __serve_build_asgi_app__(self) -> Any:
-        service = self._service
-        return application(self._scorer, self._predict, service.pair, service.token, service.options)
+        return self._app
 
 
 def gpus_per_replica(pool: Pool, cpus: int, gpus: float) -> float:
@@ -97,8 +69,8 @@ def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], 
     deployment = serve.deployment(
         serve.ingress()(_Replica),
         num_replicas=replicas,
-        max_ongoing_requests=2 * _BATCH_REQUESTS,
-        max_queued_requests=_MOST_WAITING,
+        max_ongoing_requests=BATCHES_AT_ONCE * BATCH_REQUESTS,
+        max_queued_requests=MOST_WAITING,
         ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
         logging_config=logs,
     )
