@@ -63,6 +63,17 @@ def test_a_cache_that_cannot_be_written_costs_only_time(answers, tmp_path, monke
     assert answers() == first
 
 
+def test_a_kept_tokeniser_that_is_damaged_is_built_again(predictor_path, tmp_path, monkeypatch):
+    monkeypatch.setenv("QE_RAY_CACHE", str(tmp_path))
+    ids = vocabulary.kept_tokenizer(predictor_path("xlmr")).encode("Die Tür")
+    files = {file: file.read_bytes() for file in tmp_path.glob("tokenisers/*")}
+    assert len(files) == 2
+    for file, whole in files.items():
+        file.write_bytes(whole[:20])
+        assert vocabulary.kept_tokenizer(predictor_path("xlmr")).encode("Die Tür") == ids
+        assert file.read_bytes() == whole
+
+
 @pytest.mark.parametrize("family", ["xlmr", "bert"])
 def test_a_kept_tokeniser_is_the_one_that_transformers_built(family, predictor_path):
     built = vocabulary.kept_tokenizer(predictor_path(family))

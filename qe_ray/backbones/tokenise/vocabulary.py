@@ -95,7 +95,8 @@ def kept_tokenizer(folder: Path) -> Any:
     built, special = (
         cache.folder(cache.TOKENISERS) / f"{digest.hexdigest()[:32]}{end}.json" for end in ("", "-special")
     )
-    if built.is_file() and special.is_file():
+    # Missing or damaged, for which the tokenizers library has no class of error.
+    with suppress(Exception):
         return transformers.PreTrainedTokenizerFast(tokenizer_file=str(built), **Location.of(special).read_json())
     if (tokenizer := load_tokenizer(folder)).is_fast:
         tokens = tokenizer.special_tokens_map | {"extra_special_tokens": tokenizer.all_special_tokens}
