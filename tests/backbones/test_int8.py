@@ -24,12 +24,14 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def answers(predictor_path, data):
     """As from a new process. Also gives how many matrices it quantised."""
+    # Making the predictor draws random numbers, so it must come before the seed.
+    predictor = predictor_path("xlmr")
 
     def of(seed=0):
         pinned._network.cache_clear()
         torch.manual_seed(seed)
         settings = settings_of(input="baseline", adapters__sites=0, adapters__rank=2, adapters__layers=1)
-        estimator = Estimator(settings, models_of(predictor_path("xlmr"), "int8"))
+        estimator = Estimator(settings, models_of(predictor, "int8"))
         for parameter in estimator.parameters():
             torch.nn.init.normal_(parameter, std=0.1)
         with mock.patch.object(Quantised, "of", side_effect=Quantised.of) as quantise:
