@@ -9,14 +9,22 @@ adapted_pe:                               # Learns to write as the post-editors 
   learning_rate: 5.0e-5                   # T5's weights are large, and the default rate is for those.
 aligner: FacebookAI/xlm-roberta-base      # Used only where source tags must be derived from post-edits.
 
-variants:                                 # Both kinds of trial go into one search and one ensemble.
+variants:                                 # All kinds of trial go into one search and one ensemble.
   - input: peaqe                          # The paper's model.
     adapters.sites: all
     train.learning_rate: 2.0e-4
+    train.epochs: 6
   - input: forced                         # Log-probabilities of the MT, on a trunk that is computed once.
     adapters.sites: 1
     layer: -3
     train.learning_rate: 2.0e-3
+    train.epochs: 6
+  - &deep                                 # The same with low-rank adapters, which soon learn the rows by heart.
+    input: forced
+    adapters: {sites: 0, rank: 32, layers: 4}
+    layer: -3
+    train: {learning_rate: 2.0e-3, epochs: 2, beta2: 0.98, clip: 1}
+  - {<<: *deep, input: peaqe}
 companion:                                # Frozen, and computed once. Its states and links join the predictor's.
   predictor: FacebookAI/xlm-roberta-large
   layer: 15
@@ -24,6 +32,7 @@ pooling: mean                             # All of a word's subwords, not the fi
 adapters:
   neck: [thin, same, thick]
   scale_rate: true                        # Else a rate that suits a thin neck wrecks a thick one.
+  rate_factor: {loguniform: [0.3, 0.45]}
 evidence:                                 # Told to the heads beside the predictor's states.
   edit_hints: true
   adapted_hints: true
@@ -43,7 +52,6 @@ loss:
   source: {loguniform: [0.4, 1.5]}
   hter: {loguniform: [5, 30]}
 train:
-  epochs: 6
   schedule: one_cycle                     # Ends near 0, so the last epoch is usually the best.
   weight_decay: 0.1
   seed: {randint: [0, 999999]}

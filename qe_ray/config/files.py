@@ -140,6 +140,13 @@ def space_of(values: Mapping[str, Any], overrides: Sequence[str]) -> Space:
     return _with_overrides(dict(values), {}, overrides, "the settings")
 
 
+def _without(key: str, variants: Any) -> Any:
+    """They may be a list or, as a run stores them, under `choice`. What is malformed is left for `Space` to refuse."""
+    if isinstance(variants, dict):
+        return {name: _without(key, inner) for name, inner in variants.items() if name != key}
+    return [_without(key, group) for group in variants] if isinstance(variants, list) else variants
+
+
 def _with_overrides(values: dict[str, Any], origins: dict[str, str], overrides: Sequence[str], file: object) -> Space:
     for override in overrides:
         name, found, text = override.partition("=")
@@ -149,6 +156,8 @@ def _with_overrides(values: dict[str, Any], origins: dict[str, str], overrides: 
         origin = f"--set {name if re.search('://.*[@?]', text) else override}"
         for key, value, _ in _parse(text, name.strip(), origin):
             values[key], origins[key] = value, origin
+            if key != VARIANTS and VARIANTS in values:
+                values[VARIANTS] = _without(key, values[VARIANTS])
     try:
         return Space.of(values)
     except SettingError as error:

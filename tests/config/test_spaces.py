@@ -8,7 +8,7 @@ import yaml
 from typer.main import get_command
 
 from qe_ray.cli import app
-from qe_ray.config.files import load_space, preset_names
+from qe_ray.config.files import load_space, preset_names, space_of
 from qe_ray.config.keys import setting_types
 from qe_ray.config.settings import RunSettings, TrialSettings
 from qe_ray.config.space import Space
@@ -98,3 +98,13 @@ def test_the_kuberay_example_gives_a_command_that_we_take():
     assert example["rayClusterSpec"]["rayVersion"] == metadata.version("ray")
     (workers,) = example["rayClusterSpec"]["workerGroupSpecs"]
     assert example["rayClusterSpec"]["enableInTreeAutoscaling"] and workers["minReplicas"] == 0 < workers["maxReplicas"]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("preset", ["en-de-best", "en-zh-best", "en-de-plus", "en-zh-plus"])
+def test_an_override_holds_in_every_variant(preset, stored):
+    own, overrides = load_space(preset), ["train.epochs=3", "train={precision: fp32}"]
+    space = space_of(own.dotted(), overrides) if stored else load_space(preset, overrides)
+    assert len({trial.train.epochs for trial in own.structures()}) > 1
+    assert {(trial.train.epochs, trial.train.precision) for trial in space.structures()} == {(3, "fp32")}
+    assert {trial.adapters.rank for trial in space.structures()} == {0, 32}

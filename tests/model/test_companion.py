@@ -12,6 +12,7 @@ from support.runs import begin, train
 import qe_ray
 from qe_ray.backbones.nn.transformer import Transformer
 from qe_ray.backbones.tensors import read_tensors, write_tensors
+from qe_ray.config.files import load_space
 from qe_ray.errors import InputError
 
 
@@ -84,3 +85,16 @@ def test_a_search_goes_on_from_a_member_with_a_companion(run, data, tmp_path):
 def test_a_companion_that_cannot_serve_is_refused(space, accompanied, setting, cause, data, tmp_path):
     with pytest.raises(InputError, match=cause):
         begin(space, [*accompanied, setting], data, tmp_path)
+
+
+def test_every_variant_of_the_gpu_presets_trains_on_tiny_models(data, predictor_path, tmp_path):
+    small = [f"predictor={tiny.FAIRSEQ}", f"companion.predictor={predictor_path('xlmr')}", "companion.layer=1"]
+    small += ["layer=-1", "adapters.layers=1", "evidence.adapted_hints=false", "train.epochs=1"]
+    ranges = load_space("en-de-plus", small).ranges
+    assert ranges["variants"] == load_space("en-zh-plus", small).ranges["variants"]
+    drawn = {key: own.values[0] for key, own in ranges.items()}
+    draws = [drawn | {"variants": variant} for variant in ranges["variants"].values]
+    run = train("en-de-plus", small, data, tmp_path / "run", draws)
+    assert [(record.state, run.settings(record).adapters.rank) for record in run.records()] == [
+        ("finished", rank) for rank in (0, 0, 32, 32)
+    ]
