@@ -60,7 +60,7 @@ def serve(
     checked_pair(pair, "--pair")
     stored, terms = open_ensemble(model, predictor), options.glossary_from(glossary)
     pool = Pool(address=address, actors=replicas, cpus=cpus_per_replica, gpus=gpus_per_replica)
-    # One copy on this machine gains nothing from Ray, whose proxy would take a third of a laptop's time.
+    # One copy on this machine gains nothing from Ray, whose proxy would share the model's cores.
     on_ray = bool(address) or replicas > 1
     if on_ray or cpus_per_replica or gpus_per_replica:
         pool.check("--replicas, --cpus-per-replica and --gpus-per-replica")

@@ -31,10 +31,6 @@ class _Packed(NamedTuple):
     values: Tensor
 
 
-def _halves(indices: list[int]) -> tuple[list[int], list[int]]:
-    return indices[: len(indices) // 2], indices[len(indices) // 2 :]
-
-
 class _Pass:
     def __init__(self, estimators: Sequence[Estimator], features: Features, tasks: Sequence[str]) -> None:
         self._estimators, self._features, self._tasks = estimators, features, tasks
@@ -43,14 +39,12 @@ class _Pass:
         self._key = self._models.compute.device, frozenset(trial.predictor for trial in self._trials)
 
     def batches(self, workers: int) -> list[list[int]]:
-        """Small enough for each worker to get one. The last are halved, so that the workers end together."""
+        """Small enough for each worker to get one."""
         sources = self._features.source_numbers if any(trial.apart_layers for trial in self._trials) else None
         positions = _fitting_positions.get(self._key, inference_positions(self._models.compute.device))
-        if workers == 1:
-            return by_length_and_source(self._lengths, sources, positions)
-        batches = by_length_and_source(self._lengths, sources, min(positions, int(self._lengths.sum()) // workers))
-        whole = max(workers, len(batches) - workers)
-        return batches[:whole] + [half for batch in batches[whole:] for half in _halves(batch) if half]
+        if workers > 1:
+            positions = min(positions, int(self._lengths.sum()) // workers)
+        return by_length_and_source(self._lengths, sources, positions)
 
     @torch.no_grad()
     def _forward(self, indices: list[int]) -> list[_Packed]:
@@ -63,18 +57,18 @@ class _Pass:
 
     def run(self, indices: list[int]) -> list[_Packed]:
         """A batch that runs out of memory is halved, and so are those after it."""
-        size, single = int(self._lengths[indices].sum()), len(indices) == 1
-        if single or size <= _fitting_positions.get(self._key, size):
+        size, middle = int(self._lengths[indices].sum()), len(indices) // 2
+        if not middle or size <= _fitting_positions.get(self._key, size):
             try:
                 return self._forward(indices)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                if single:
+                if not middle:
                     cure = "free some, or choose another device or a smaller model"
                     raise RunError(f"{self._models.compute.name} ran out of memory on a single row; {cure}") from error
                 _fitting_positions[self._key] = (size + 1) // 2
-        return [packed for half in _halves(indices) for packed in self.run(half)]
+        return self.run(indices[:middle]) + self.run(indices[middle:])
 
 
 def estimate(

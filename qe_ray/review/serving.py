@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import socket
+import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,25 +19,24 @@ from qe_ray.scoring.rows import read_rows
 from qe_ray.scoring.scorer import CheckedRow, PredictOptions, Scorer
 
 BATCH_REQUESTS, MOST_WAITING = 32, 1000
-# While one batch is answered, the other keeps the cores at work.
-BATCHES_AT_ONCE = 2
+# The model's threads need Python's lock between their operations, and by default wait 5 ms for it.
+_SWITCH_SECONDS = 0.0002
 _WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
 Rows = list[CheckedRow]
 
 
 class Batcher:
-    """A batch is whatever waits when there is room for one, so no request waits for a timer."""
+    """A batch is whatever waits when the last one ends, so no request waits for a timer."""
 
     def __init__(self, predict: Callable[[Rows], list[Prediction]]) -> None:
         self._predict = predict
         self._waiting: deque[tuple[Rows, asyncio.Future[list[Prediction]]]] = deque()
-        self._workers: set[asyncio.Task[None]] = set()
+        self._worker: asyncio.Task[None] | None = None
 
     async def __call__(self, rows: Rows) -> list[Prediction]:
         self._waiting.append((rows, answer := asyncio.get_running_loop().create_future()))
-        self._workers = {worker for worker in self._workers if not worker.done()}
-        if len(self._workers) < BATCHES_AT_ONCE:
-            self._workers.add(asyncio.create_task(self._work()))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
         # A client that leaves must not cancel what the worker will answer.
         return await asyncio.shield(answer)
 
@@ -66,6 +66,7 @@ class Service:
         row = _WARM_UP | dict.fromkeys(manifest.evidence_columns, 0)
         row |= {} if manifest.pseudo_pe_model else {"ppe": _WARM_UP["mt"]}
         scorer.predict(read_rows([row], manifest, None, raw=True), self.options)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         batcher = Batcher(lambda rows: scorer.predict_checked(rows, self.options)[0])
         return application(scorer, batcher, self.pair, self.token, self.options)
 

@@ -19,7 +19,7 @@ from qe_ray.data.dataset import SAMPLE
 from qe_ray.errors import InputError
 from qe_ray.model.store import read_manifest
 from qe_ray.review.service import MAX_BYTES, MAX_ROWS, application
-from qe_ray.review.serving import BATCH_REQUESTS, BATCHES_AT_ONCE, Batcher
+from qe_ray.review.serving import BATCH_REQUESTS, Batcher
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 from qe_ray.storage import Location
 
@@ -108,7 +108,7 @@ def test_waiting_requests_are_joined_and_a_failure_or_a_lost_client_ends_no_othe
         batcher, asked = Batcher(predict), []
         for number in range(50):
             asked.append(asyncio.create_task(batcher([number] * 2)))
-            while len(batches) < min(number + 1, BATCHES_AT_ONCE):
+            while not batches:
                 await asyncio.sleep(0.001)
         await asyncio.sleep(0)
         asked[5].cancel()
@@ -118,7 +118,7 @@ def test_waiting_requests_are_joined_and_a_failure_or_a_lost_client_ends_no_othe
     answers, later = asyncio.run(clients())
     assert isinstance(answers[0], ZeroDivisionError) and isinstance(answers[5], asyncio.CancelledError)
     assert all(answers[n] == [1 / n] * 2 for n in range(50) if n not in (0, 5)) and later == [0.25]
-    assert sorted(map(len, batches)) == [1, 2, 2, 32, 2 * BATCH_REQUESTS]
+    assert list(map(len, batches)) == [2, 2 * BATCH_REQUESTS, 2 * (49 - BATCH_REQUESTS), 1]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from qe_ray.cluster.batch.pool import Pool, needs_of
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.resources import slots
 from qe_ray.errors import InputError, RunError
-from qe_ray.review.serving import BATCH_REQUESTS, BATCHES_AT_ONCE, MOST_WAITING, Service
+from qe_ray.review.serving import BATCH_REQUESTS, MOST_WAITING, Service
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def run(service: Service, pool: Pool, host: str, port: int, ready: Callable[[], 
     deployment = serve.deployment(
         serve.ingress()(_Replica),
         num_replicas=replicas,
-        max_ongoing_requests=BATCHES_AT_ONCE * BATCH_REQUESTS,
+        max_ongoing_requests=2 * BATCH_REQUESTS,
         max_queued_requests=MOST_WAITING,
         ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
         logging_config=logs,
