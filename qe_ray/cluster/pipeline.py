@@ -71,8 +71,10 @@ class OnRay:
 
     def predict(self, prepared: Prepared, split: str) -> None:
         run, splits, segments = prepared.run, prepared.splits[split], iter(prepared.parts[split])
+        # The members' weights and the thresholds were chosen in this precision.
+        scorer = Scorer(run.ensemble, read_manifest(run.ensemble), run.space.run.ensemble.precision)
         with Spool(CHUNK_ROWS) as spool:
-            job = PredictJob(Scorer(run.ensemble, read_manifest(run.ensemble)), splits, spool)
+            job = PredictJob(scorer, splits, spool)
             for one in splits:
                 # The table's rows come first in the zip, so that it takes no segment of the next split.
                 job.load(one, ((segment, row) for row, segment in zip(one.table_rows(), segments, strict=False)), True)

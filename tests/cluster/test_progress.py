@@ -49,3 +49,12 @@ def test_time_left_counts_the_evaluations_within_an_epoch():
     early, later = ([TrialRecord(id=0, drawn={}, epochs=entries[:count])] for count in (2, 3))
     assert "left" not in search_status(early, trials=1, epochs=3, slots=1)
     assert search_status(later, trials=1, epochs=3, slots=1).endswith("about 60 s left")
+
+
+def test_time_left_waits_until_each_variant_has_been_timed():
+    frozen, deep = (
+        replace(running(600, seconds), drawn={"variants": {"adapters.rank": rank}}, state="finished")
+        for rank, seconds in ((0, 10), (8, 400))
+    )
+    assert "left" not in search_status([frozen, frozen], trials=4, epochs=2, slots=2, variants=2)
+    assert search_status([frozen, deep], trials=4, epochs=2, slots=2, variants=2).endswith("about 7 min left")

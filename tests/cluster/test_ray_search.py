@@ -14,12 +14,14 @@ from pathlib import Path
 import pytest
 import torch
 from support import tiny
-from support.common import SHARED, command, lines_of, needs_shared
+from support.common import SHARED, command, lines_of, needs_shared, rows_of
 from support.processes import Driver, alive, assert_nothing_redone, epochs_of, on_ray, wait_for
 from support.runs import first_lines, train
 
+import qe_ray
 from qe_ray.backbones.tensors import read_tensors
 from qe_ray.data.dataset import SAMPLE
+from qe_ray.formats.predictions import read_predictions
 from qe_ray.training.folder.records import Run
 
 pytestmark = pytest.mark.slow
@@ -199,3 +201,11 @@ def test_one_run_trains_on_several_pairs_and_writes_a_submission_that_is_scored_
             # This tiny model's HTER varies in the fourth decimal, and a submission keeps six.
             margin = 2e-3 if name == "pearson" else 1e-4
             assert found[pair][name] == pytest.approx(summary["tests"]["test"]["by_pair"][pair][name], abs=margin)
+
+
+def test_the_test_split_is_predicted_in_the_precision_that_selection_used(whole, space, data, tmp_path):
+    run, rows = shutil.copytree(whole[0], tmp_path / "run"), rows_of(data / "test")
+    on_ray("run", space, "--data", data, "--out", run, "--set=ensemble.precision=int8", "--json")
+    written = read_predictions(Run(str(run)).predictions("test")).rows
+    expected = qe_ray.load(run / "ensemble", precision="int8").predict(rows)
+    assert [row.hter for row in written] == pytest.approx([row.hter for row in expected], abs=1e-6)

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Sequence
 
+from qe_ray.config.space import VARIANTS
 from qe_ray.training.folder.records import TrialRecord
 
 _LOG_SECONDS = 10
@@ -35,7 +36,7 @@ def _evaluations_an_epoch(records: Sequence[TrialRecord]) -> int | None:
     return next(ends, None)
 
 
-def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slots: int) -> str:
+def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slots: int, variants: int = 1) -> str:
     ended = [record for record in records if record.state != "running"]
     stopped, failed = sum(r.stopped_early for r in ended), sum(r.state == "failed" for r in ended)
     text = f"Trials: {len(ended)} of {trials} done ({stopped} stopped early, {failed} failed)"
@@ -46,9 +47,11 @@ def search_status(records: Sequence[TrialRecord], trials: int, epochs: int, slot
         # Each worker's first evaluation also builds the trunk, which takes many times as long.
         seconds = sorted(epoch["seconds"] for record in records for epoch in record.epochs)[: -min(slots, trials)]
         an_epoch = _evaluations_an_epoch(records) or 0
-        if seconds and len(ended) < trials and (ended or an_epoch):
+        # One variant may take many times as long as another, so each must have been timed.
+        is_timed = variants == 1 or len({str(record.drawn.get(VARIANTS)) for record in ended}) >= variants
+        if is_timed and seconds and len(ended) < trials and (ended or an_epoch):
             saving = sum(record.saving_seconds for record in records) / sum(len(record.epochs) for record in records)
-            each = seconds[len(seconds) // 2] + saving
+            each = sum(seconds) / len(seconds) + saving
             typical = sum(len(record.epochs) for record in ended) / len(ended) if ended else epochs * an_epoch
             to_come = typical * (trials - len(ended)) - sum(len(r.epochs) for r in records if r.state == "running")
             text += f"; {time_left(max(1, to_come) * each / min(slots, trials - len(ended)))}"

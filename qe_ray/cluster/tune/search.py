@@ -21,6 +21,7 @@ from qe_ray.cluster.tune.sharing import gpus_per_trial
 from qe_ray.cluster.tune.stopping import AshaByCost
 from qe_ray.cluster.tune.tracking import Tracking
 from qe_ray.cluster.tune.worker import TrialWorker
+from qe_ray.config.space import VARIANTS
 from qe_ray.errors import InputError, RunError
 from qe_ray.scratch import Scratch
 from qe_ray.training.folder.records import Run, TrialRecord
@@ -43,6 +44,7 @@ class _Conductor(tune.Callback, tune.Stopper):
         # None for one of Tune's trials that came too late for a trial of ours.
         self._assigned: dict[str, TrialRecord | None] = {}
         self._epochs = run.space.structures()[0].train.epochs
+        self._variants = len(run.space.ranges[VARIANTS].levels) if VARIANTS in run.space.ranges else 1
         self._slots, self._looked = 1, -float("inf")
         self.cache_bytes: dict[str, int] = {}
         # Why we broke off, since Tune wraps whatever a callback raises.
@@ -63,7 +65,8 @@ class _Conductor(tune.Callback, tune.Stopper):
 
     def show(self, last: bool = False) -> None:
         trials = max(0 if self._out_of_time else self._run.space.run.search.trials, len(self._records))
-        self._line.show(search_status(list(self._records.values()), trials, self._epochs, self._slots), last)
+        records = list(self._records.values())
+        self._line.show(search_status(records, trials, self._epochs, self._slots, self._variants), last)
 
     def _refresh(self, trial: Any) -> TrialRecord | None:
         """A trial whose workers all died while starting is drawn only now."""
