@@ -6,6 +6,7 @@ import torch
 from support.common import models_of, segments_of, settings_of
 
 from qe_ray import threads
+from qe_ray.backbones.nn.packing import batches_by_length, ending_together
 from qe_ray.features.live import LiveFeatures
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
@@ -35,3 +36,20 @@ def test_batches_side_by_side_give_what_one_after_another_do(predictor_path, dat
     features = LiveFeatures(segments_of(data / "dev"))
     (expected,), (found,) = (estimate([member], features, ["words"], cores) for cores in (None, 3))
     np.testing.assert_allclose(np.hstack(found["words"]), np.hstack(expected["words"]), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_last_batches_give_each_worker_an_equal_share(seed):
+    draw = np.random.default_rng(seed)
+    lengths, workers = draw.integers(20, 60, draw.integers(1, 200)), int(draw.integers(2, 5))
+    batches = ending_together(batches_by_length(lengths, 768), lengths, workers, 768)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    sizes = [lengths[batch].sum() for batch in batches[-workers:]]
+    assert len(batches) % workers == 0 or len(lengths) < 2 * workers
+    assert max(sizes) - min(sizes) <= 2 * lengths.max()
+
+
+def test_a_share_does_not_pad_many_short_sentences_to_a_long_one():
+    lengths = np.array([3] * 250 + [400])
+    batches = ending_together(batches_by_length(lengths, 768), lengths, 2, 768)
+    assert [250] in batches

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qe_ray.backbones.nn.packing import ending_together
 from qe_ray.data.arrays import Ragged
 from qe_ray.errors import RunError
 from qe_ray.features.batch import Features, by_length_and_source
@@ -39,12 +40,10 @@ class _Pass:
         self._key = self._models.compute.device, frozenset(trial.predictor for trial in self._trials)
 
     def batches(self, workers: int) -> list[list[int]]:
-        """Small enough for each worker to get one."""
         sources = self._features.source_numbers if any(trial.apart_layers for trial in self._trials) else None
         positions = _fitting_positions.get(self._key, inference_positions(self._models.compute.device))
-        if workers > 1:
-            positions = min(positions, int(self._lengths.sum()) // workers)
-        return by_length_and_source(self._lengths, sources, positions)
+        batches = by_length_and_source(self._lengths, sources, positions)
+        return ending_together(batches, self._lengths, workers, positions) if workers > 1 and batches else batches
 
     @torch.no_grad()
     def _forward(self, indices: list[int]) -> list[_Packed]:

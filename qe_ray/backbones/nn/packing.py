@@ -100,3 +100,15 @@ def batches_by_length(lengths: Sequence[int] | Array, positions: int) -> list[li
             batches.append([])
         batches[-1].append(index)
     return batches
+
+
+def ending_together(batches: list[list[int]], lengths: Array, workers: int, positions: int) -> list[list[int]]:
+    """The last whole round of batches, and any after it, cut anew into an equal share for each worker."""
+    kept = max(0, len(batches) // workers - 1) * workers
+    rest = np.concatenate(batches[kept:])
+    middles = lengths[rest].cumsum() - lengths[rest] / 2
+    takers = (middles * workers / lengths[rest].sum()).astype(int)
+    shares = [rest[takers == worker] for worker in range(workers)]
+    # A share holds under two batches. Only one that would pad short sentences to a long one is split again.
+    recut = [share[own].tolist() for share in shares for own in batches_by_length(lengths[share], 3 * positions)]
+    return batches[:kept] + recut
