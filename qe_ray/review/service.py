@@ -18,7 +18,7 @@ from qe_ray.scoring.flagging import with_inconsistencies
 from qe_ray.scoring.rows import read_rows, row_place
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, PredictOptions, Scorer
 
-MAX_ROWS, MAX_BYTES = 1000, 5 * 10**6
+MAX_ROWS, MAX_BYTES, MOST_WAITING = 1000, 5 * 10**6, 1000
 _TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
 _ROW = {
     "type": "object",
@@ -38,6 +38,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
     401: {"description": "The server wants its token, as `Authorization: Bearer TOKEN`."},
     413: {"description": f"More than {MAX_ROWS:,} rows or {MAX_BYTES:,} bytes."},
     422: {"description": "A row cannot be scored; `detail` names it and the cause."},
+    503: {"description": f"{MOST_WAITING:,} requests are waiting already."},
 }
 
 
@@ -68,10 +69,20 @@ def application(
     """Each request is checked before `predict` may join it to others, so that a bad one fails alone."""
     app = FastAPI(title="qe-ray", version="1", redoc_url=None)
     names = schema_for(scorer.manifest.weights, with_pair=True, checks=True).names[1:]
+    places = asyncio.Semaphore(MOST_WAITING)
 
     def check(rows: list[Any]) -> list[CheckedRow]:
         segments = read_rows(rows, scorer.manifest, pair, raw=True)
         return scorer.check(segments, options, row_place, skip_invalid=False)
+
+    async def answer(rows: list[Any]) -> list[dict[str, Any]]:
+        try:
+            checked = await asyncio.to_thread(check, rows)
+        except InputError as error:
+            cause = str(error).partition(", or pass ")[0]
+            raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
+        found = map(asdict, with_inconsistencies([row.segment for row in checked], await predict(checked)))
+        return [{"id": at} | {name: row[name] for name in names} for at, row in enumerate(found)]
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -83,16 +94,9 @@ def application(
         given = request.headers.get("authorization", "").encode()
         if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
             raise HTTPException(401, "send the token, as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
-        rows = await _rows_of(request)
-        try:
-            checked = await asyncio.to_thread(check, rows)
-        except InputError as error:
-            cause = str(error).partition(", or pass ")[0]
-            raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
-        predictions = await predict(checked)
-        found = map(asdict, with_inconsistencies([row.segment for row in checked], predictions))
-        return JSONResponse(
-            {"rows": [{"id": at} | {name: row[name] for name in names} for at, row in enumerate(found)]}
-        )
+        if places.locked():
+            raise HTTPException(503, f"{MOST_WAITING:,} requests are waiting already; try later", {"Retry-After": "5"})
+        async with places:
+            return JSONResponse({"rows": await answer(await _rows_of(request))})
 
     return app

@@ -18,7 +18,7 @@ from qe_ray.review.service import application
 from qe_ray.scoring.rows import read_rows
 from qe_ray.scoring.scorer import CheckedRow, PredictOptions, Scorer
 
-BATCH_REQUESTS, MOST_WAITING = 32, 1000
+BATCH_REQUESTS = 32
 # The model's threads need Python's lock between their operations, and by default wait 5 ms for it.
 _SWITCH_SECONDS = 0.0002
 _WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
@@ -83,4 +83,4 @@ def serve_here(service: Service, host: str, port: int, ready: Callable[[], None]
     # Once it has shut down, uvicorn raises the signal again. Being told to stop is no failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    Server(uvicorn.Config(app, host, port, log_level="error", access_log=False, limit_concurrency=MOST_WAITING)).run()
+    Server(uvicorn.Config(app, host, port, log_level="error", access_log=False)).run()

@@ -5,6 +5,7 @@ import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx2
 import psutil
@@ -65,6 +66,32 @@ def test_the_answer_has_the_columns_of_score(client, reviewer, tmp_path):
 def test_bad_input_gets_its_row_and_cause(client, body, status, cause):
     answer = client.post("/score", content=body if isinstance(body, str) else json.dumps(body))
     assert answer.status_code == status and cause in answer.json()["detail"]
+
+
+def test_requests_past_the_limit_are_refused_until_there_is_room(reviewer, monkeypatch):
+    monkeypatch.setattr("qe_ray.review.service.MOST_WAITING", 2)
+    scorer = Scorer(Location.of(reviewer), read_manifest(Location.of(reviewer)))
+
+    async def statuses():
+        arrived, free = asyncio.Queue(), asyncio.Event()
+
+        async def predict(rows):
+            arrived.put_nowait(rows)
+            await free.wait()
+            return scorer.predict_checked(rows, REVIEW_OPTIONS)[0]
+
+        transport = httpx2.ASGITransport(application(scorer, predict, None, None))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            post = partial(client.post, "/score", json={"rows": [ROW]})
+            bad = [await client.post("/score", content="{") for _ in range(3)]
+            waiting = [asyncio.create_task(post()) for _ in range(2)]
+            for _ in waiting:
+                await arrived.get()
+            full = [await post(), await client.get("/health")]
+            free.set()
+            return [answer.status_code for answer in (*bad, *full, *await asyncio.gather(*waiting), await post())]
+
+    assert asyncio.run(asyncio.wait_for(statuses(), 60)) == [400, 400, 400, 503, 200, 200, 200, 200]
 
 
 def test_a_request_is_checked_as_one_job(client):

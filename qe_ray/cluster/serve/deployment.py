@@ -15,7 +15,8 @@ from qe_ray.cluster.batch.pool import Pool, needs_of
 from qe_ray.cluster.runtime import preflight
 from qe_ray.cluster.runtime.resources import slots
 from qe_ray.errors import InputError, RunError
-from qe_ray.review.serving import BATCH_REQUESTS, MOST_WAITING, Service
+from qe_ray.review.service import MOST_WAITING
+from qe_ray.review.serving import BATCH_REQUESTS, Service
 
 log = logging.getLogger(__name__)
 
