@@ -23,6 +23,15 @@ def test_a_log_gets_the_last_line_once(capsys):
     assert capsys.readouterr().err == "done\n"
 
 
+def test_time_left_of_a_count_leaves_out_the_start(capsys, monkeypatch):
+    line = StatusLine()
+    for done, now in [(100, 600), (300, 620), (1000, 690)]:
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
+        line.count("Scored", done, 1000, "rows")
+    expected = ["Scored 100 of 1,000 rows", "Scored 300 of 1,000 rows, about 70 s left", "Scored 1,000 of 1,000 rows"]
+    assert capsys.readouterr().err.splitlines() == expected
+
+
 def test_time_left_counts_the_time_spent_on_checkpoints():
     records = [replace(running(600, 10), saving_seconds=15), running(600)]
     assert search_status(records, trials=4, epochs=3, slots=2).endswith("about 68 s left")

@@ -12,7 +12,8 @@ _LOG_SECONDS = 10
 
 class StatusLine:
     def __init__(self) -> None:
-        self._started, self._shown, self._text = time.monotonic(), -float("inf"), ""
+        self._shown, self._text = -float("inf"), ""
+        self._first: tuple[float, int] | None = None
 
     def show(self, text: str, last: bool = False) -> None:
         if sys.stderr.isatty():
@@ -22,8 +23,12 @@ class StatusLine:
             self._shown, self._text = time.monotonic(), text
 
     def count(self, verb: str, done: int, total: int, unit: str = "sentences") -> None:
-        left = (time.monotonic() - self._started) * (total - done) / done
-        self.show(f"{verb} {done:,} of {total:,} {unit}" + f", {time_left(left)}" * (done < total), done == total)
+        """The rate is taken from the first count on, since that one also waited for workers and weights."""
+        now, text = time.monotonic(), f"{verb} {done:,} of {total:,} {unit}"
+        since, before = self._first = self._first or (now, done)
+        if before < done < total:
+            text += f", {time_left((now - since) * (total - done) / (done - before))}"
+        self.show(text, done == total)
 
 
 def time_left(seconds: float) -> str:
