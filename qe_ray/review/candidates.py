@@ -6,7 +6,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from qe_ray.data.segment import Segment
+from qe_ray.formats.results import Prediction
 from qe_ray.review.scored import Scored, ScoredJob
+from qe_ray.scoring.risk import FLAGGED
 
 
 def by_source(segments: Sequence[Segment]) -> list[list[int]]:
@@ -41,6 +43,17 @@ def add_others(candidates: Sequence[Segment], most: int) -> None:
         segment.pseudo_pes = [*filter(None, segment.pseudo_pes), *others[:most]] or segment.pseudo_pes
 
 
+def preference(row: Prediction) -> tuple[bool, float]:
+    """Lower is better. Risk is about the worst error alone, so the expected number of BAD tags multiplies it.
+
+    That takes source tags, without which a candidate would gain by leaving words out.
+    """
+    risk = 1.0 if row.risk is None else row.risk
+    if risk >= FLAGGED or row.src_probs is None or row.mt_probs is None:
+        return risk >= FLAGGED, risk
+    return False, risk * sum([*row.src_probs, *row.mt_probs, *(row.gap_probs or ())])
+
+
 def _labelled(row: Scored, file: str, texts: Iterable[str | None]) -> Scored:
     own = {"input_file" if name == "file" else name: v for name, v in row.row.items() if name not in texts}
     if own.get("input_file") in (row.file, file):
@@ -49,12 +62,12 @@ def _labelled(row: Scored, file: str, texts: Iterable[str | None]) -> Scored:
 
 
 def picked(files: Sequence[str], jobs: Sequence[ScoredJob]) -> ScoredJob:
-    """For each source the candidate with the lowest risk; of equals, the first."""
+    """For each source the best candidate; of equals, the first."""
     rows = []
     for file, job in zip(files, jobs, strict=True):
         texts = {split.columns.get(side, side) for split in job.splits for side in ("src", "mt")}
         rows += [_labelled(row, file if len(job.splits) == 1 else row.path, texts) for row in job.rows]
     groups = by_source([row.segment for row in rows])
-    best = [min((rows[at] for at in group), key=lambda row: row.risk) for group in groups]
+    best = [min((rows[at] for at in group), key=lambda row: preference(row.prediction)) for group in groups]
     left_alone = sum((job.left_alone for job in jobs), Counter[str]())
     return ScoredJob([split for job in jobs for split in job.splits], best, left_alone)

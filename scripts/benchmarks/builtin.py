@@ -24,6 +24,7 @@ import torch
 from scipy.stats import spearmanr
 
 import qe_ray
+from qe_ray.backbones.nn.int8 import Kernel, Quantised
 from qe_ray.data.labelling import chunks
 from qe_ray.data.split import ReadOptions, Split
 from qe_ray.hardware import Compute
@@ -50,8 +51,10 @@ def paragraphs_of(rows: Sequence[Row]) -> list[Row]:
 
 def int8_peak() -> float:
     """Operations a second, in a large product on all cores."""
-    square = torch.ones(2048, 2048, dtype=torch.int8)
-    return 2 * 2048**3 / min(timed(lambda: torch._int_mm(square, square))[0] for _ in range(20))
+    square = torch.ones(2048, 2048)
+    # Not `torch._int_mm`, which falls back to a plain loop on a CPU without VNNI.
+    kernel, whole = Kernel(Quantised.of(square, square[0], None)), square.to(torch.uint8)
+    return 2 * 2048**3 / min(timed(lambda: kernel.product(whole))[0] for _ in range(20))
 
 
 @contextmanager

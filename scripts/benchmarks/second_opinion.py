@@ -1,10 +1,10 @@
 """What other engines' translations add, on MQM ratings that neither trained nor chose the built-in models.
 
 qe-ray fetch mqm all --out data/mqm
-python -m scripts.benchmarks.second_opinion data/mqm [--model M] [--rows N] [--others N]
+python -m scripts.benchmarks.second_opinion data/mqm [asking] [picking] [--model M] [--others N]
 
 Of each test set, five engines are drawn. The best of the rest, by the half of the set that is not reported, plays the
-service. Each source is scored 15 times, and a few times more for suggestions.
+service.
 """
 
 import argparse
@@ -19,13 +19,15 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from qe_ray.cli.pick import OTHERS
+from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment, parse_segment
+from qe_ray.formats.results import Prediction
 from qe_ray.metrics.layouts import Array
 from qe_ray.metrics.pairwise import pairwise_accuracy, pairwise_counts
 from qe_ray.metrics.scores import auc
 from qe_ray.metrics.significance import interval, resamples
 from qe_ray.model.builtin import open_ensemble
-from qe_ray.review.candidates import add_others
+from qe_ray.review.candidates import add_others, preference
 from qe_ray.scoring.asking import set_answer
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, Scorer
 from qe_ray.scoring.suggestions import with_suggestions
@@ -34,7 +36,9 @@ from qe_ray.services.replies import Reply, vetted
 from scripts.benchmarks.common import markdown
 from scripts.builtin.rows import TEST, Row, major_share, read_rows, side_of
 
-ENGINES, PASSES, RESAMPLES = 5, 3, 1000
+ENGINES, RESAMPLES = 5, 1000
+# From each file. One pick's penalty varies so much that a few hundred are needed to tell two rules apart.
+SOURCES = {"asking": 20, "picking": 100}
 SHARES = (0, 0.1, 0.25, 0.5, 1)
 
 
@@ -71,7 +75,7 @@ def segments_of(sources: Sequence[Source]) -> list[Segment]:
     return [parse_segment({"src": row["src"], "mt": row["mt"]}, 0, row["lp"], raw=True) for row in rows]
 
 
-def risks_of(predictions: Sequence) -> Array:
+def risks_of(predictions: Sequence[Prediction]) -> Array:
     """[source, engine]"""
     return np.array([1.0 if row.risk is None else row.risk for row in predictions]).reshape(-1, ENGINES)
 
@@ -114,7 +118,7 @@ def asking_table(sources: Sequence[Source], alone: Array, asked: Array, suggeste
         ]
 
 
-def picking_tables(sources: Sequence[Source], risks: dict[str, Array]) -> Iterator[str]:
+def picking_tables(sources: Sequence[Source], predictions: dict[str, list[Prediction]]) -> Iterator[str]:
     penalties = np.array([[-row["mqm"] for row in source.engines] for source in sources])
     names, everyone = np.array([source.test_set for source in sources]), np.arange(len(sources))
     sets = [names == name for name in sorted({*names})]
@@ -125,8 +129,13 @@ def picking_tables(sources: Sequence[Source], risks: dict[str, Array]) -> Iterat
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(ENGINES), (len(sources), 1)), axis=1)
     picks = {"a random pick": penalties.mean(1), "the best engine, known beforehand": penalties[:, 0]}
     picks["the best engine on these rows"] = hindsight
-    for name, own in risks.items():
-        picks[f"`pick {name}`"] = penalties[everyone, turns[everyone, np.take_along_axis(own, turns, 1).argmin(1)]]
+    risks = {name: risks_of(own) for name, own in predictions.items()}
+    for name, own in predictions.items():
+        keys = list(chunks(map(preference, own), ENGINES))
+        chosen = [min(turn, key=key.__getitem__) for turn, key in zip(turns, keys, strict=True)]
+        picks[f"`pick {name}`"] = penalties[everyone, chosen]
+        lowest = turns[everyone, np.take_along_axis(risks[name], turns, 1).argmin(1)]
+        picks[f"the lowest risk with `{name}`"] = penalties[everyone, lowest]
     picks["the oracle"] = penalties.min(1)
     chance = penalties.mean(1)
     yield markdown(
@@ -146,26 +155,18 @@ def picking_tables(sources: Sequence[Source], risks: dict[str, Array]) -> Iterat
     yield markdown(["", f"order of engines, in {len(sets)} test sets", "order within a source"], *lines)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("mqm", type=Path, help="from `qe-ray fetch mqm all`")
-    parser.add_argument("--model", default="multilingual")
-    parser.add_argument("--rows", type=int, default=1500, help="about how many sentences to score")
-    parser.add_argument("--others", type=int, default=OTHERS, help="as for pick")
-    given = parser.parse_args()
-    files = sorted(file for name in ("test-ted", "dev") for file in given.mqm.glob(f"*/{name}.jsonl"))
-    each = max(1, round(given.rows / (PASSES * ENGINES * len(files))))
-    sources = [source for file in files for source in sources_of(file)[:each]]
-    scorer = Scorer(*open_ensemble(given.model), "int8")
-    if not scorer.manifest.uses_pseudo_pe:
-        print(f"{given.model} reads no pseudo-PE, so only the suggestions depend on the others.\n")
+def picking(scorer: Scorer, sources: Sequence[Source], others: int) -> Iterator[str]:
+    predictions = {}
+    for most in (0, others):
+        segments = segments_of(sources)
+        for candidates in chunks(segments, ENGINES):
+            add_others(candidates, most)
+        predictions[f"--others {most}"] = scorer.predict(segments, REVIEW_OPTIONS)[0]
+    return picking_tables(sources, predictions)
 
+
+def asking(scorer: Scorer, sources: Sequence[Source]) -> Iterator[str]:
     alone = risks_of(scorer.predict(segments_of(sources), REVIEW_OPTIONS)[0])
-    segments = segments_of(sources)
-    for first in range(0, len(segments), ENGINES):
-        add_others(segments[first : first + ENGINES], given.others)
-    together = risks_of(scorer.predict(segments, REVIEW_OPTIONS)[0])
-
     segments, texts = segments_of(sources), []
     for at, segment in enumerate(segments):
         reply = Reply(content=sources[at // ENGINES].service["mt"], finish="stop")
@@ -173,13 +174,26 @@ def main() -> None:
         set_answer(segment, texts[-1][0], scorer.manifest)
     asked = with_suggestions(scorer, segments, scorer.predict(segments, REVIEW_OPTIONS)[0], texts, REVIEW_OPTIONS)
     suggested = np.array([row.suggestion is not None for row in asked]).reshape(-1, ENGINES)
-
     penalty, rejected = fmean(-source.service["mqm"] for source in sources), fmean(not own for (own,) in texts)
-    print(f"{len(sources)} sources, {ENGINES} engines each. The service's mean penalty is {penalty:.2f}, ", end="")
-    print(f"and {rejected:.0%} of its answers are rejected.\n")
-    print(markdown(*asking_table(sources, alone, risks_of(asked), suggested)))
-    for table in picking_tables(sources, {"--others 0": alone, f"--others {given.others}": together}):
-        print(f"\n{table}")
+    yield f"The service's mean penalty is {penalty:.2f}, and {rejected:.0%} of its answers are rejected."
+    yield markdown(*asking_table(sources, alone, risks_of(asked), suggested))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("mqm", type=Path, help="from `qe-ray fetch mqm all`")
+    parser.add_argument("parts", nargs="*", default=list(SOURCES))
+    parser.add_argument("--model", default="multilingual")
+    parser.add_argument("--others", type=int, default=OTHERS, help="as for pick")
+    given = parser.parse_args()
+    files = sorted(file for name in ("test-ted", "dev") for file in given.mqm.glob(f"*/{name}.jsonl"))
+    scorer = Scorer(*open_ensemble(given.model), "int8")
+    if not scorer.manifest.uses_pseudo_pe:
+        print(f"{given.model} reads no pseudo-PE, so only the suggestions depend on the others.\n")
+    for part in given.parts:
+        sources = [source for file in files for source in sources_of(file)[: SOURCES[part]]]
+        tables = picking(scorer, sources, given.others) if part == "picking" else asking(scorer, sources)
+        print(f"{len(sources)} sources, {ENGINES} engines each.", *tables, sep="\n\n", flush=True)
 
 
 if __name__ == "__main__":

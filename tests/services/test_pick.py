@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import openpyxl
 from hypothesis import given
@@ -10,7 +11,9 @@ from support.common import command, lines_of, write_table
 from support.files import trans_unit, write, xliff_1
 
 from qe_ray.data.segment import parse_segment
-from qe_ray.review.candidates import add_others
+from qe_ray.formats.results import Prediction
+from qe_ray.review.candidates import add_others, preference
+from qe_ray.scoring.scorer import Scorer
 
 
 def engines(folder):
@@ -49,6 +52,39 @@ def test_an_n_best_list_keeps_the_winners_columns(reviewer, shown, tmp_path):
     assert [json.loads(line)["beam"] for line in lines_of(tmp_path / "best.jsonl")] == [2, 3]
     command("pick", listed, "--model", reviewer, "--out", listed).refused("that is the input")
     command("pick", listed, "--model", reviewer, "--out", tmp_path / "best.xlf").refused("must end in")
+
+
+def judged(risk, mt_probs=None, src_probs=None):
+    return preference(
+        Prediction(src="", mt="", src_tokens=[], mt_tokens=[], risk=risk, mt_probs=mt_probs, src_probs=src_probs)
+    )
+
+
+def test_many_small_errors_outweigh_a_slightly_higher_risk(optional, monkeypatch, tmp_path):
+    answers = {
+        "clumsy": (0.25, 0.8, 0.1),
+        "clean": (0.3, 0.2, 0.1),
+        "partial": (0.28, 0.1, 0.8),
+        "wrong": (0.4, 0.2, 0.1),
+    }
+    predict = Scorer._predict_rows
+
+    def answered(row):
+        risk, word, source = answers[row.mt]
+        return replace(row, risk=risk, mt_probs=[word], src_probs=[source], gap_probs=[0.0, 0.0])
+
+    monkeypatch.setattr(Scorer, "_predict_rows", lambda *given: list(map(answered, predict(*given))))
+    listed = write_table(tmp_path / "nbest.jsonl", [{"src": "Katze", "mt": mt} for mt in answers])
+    assert command("pick", listed, "--model", optional, "--out", tmp_path / "best.jsonl").code == 0
+    assert [json.loads(line)["mt"] for line in lines_of(tmp_path / "best.jsonl")] == ["clean"]
+
+
+def test_without_source_tags_a_candidate_gains_nothing_by_being_short():
+    assert judged(0.3, [0.3] * 9) < judged(0.4, [0.4])
+
+
+def test_a_flagged_or_unscored_candidate_loses_however_few_its_bad_tags():
+    assert judged(0.89, [0.9] * 50, [0.9] * 50) < judged(0.9, [0.0], [0.0]) < judged(0.95, [0.0], [0.0]) < judged(None)
 
 
 def test_rank_shows_the_other_engines_if_asked(optional, shown, tmp_path):

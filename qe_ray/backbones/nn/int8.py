@@ -78,7 +78,7 @@ class Kernel:
         self._zeros = torch.zeros(len(matrix.scales), dtype=torch.int64)
         self._outliers, self._exact = matrix.outliers.tolist(), matrix.exact.unbind()
 
-    def _product(self, whole: Tensor) -> Tensor:
+    def product(self, whole: Tensor) -> Tensor:
         weight, scales = self._matrix.weight, self._matrix.scales
         return torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, 0, weight, scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
@@ -90,7 +90,7 @@ class Kernel:
         # row's step and offset, as two floats.
         rounded = torch.ops.quantized.embedding_bag_byte_prepack(torch.addcmul(matrix.shift, x, matrix.factor))
         step, low = rounded[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32).chunk(2, 1)
-        product = with_rounded_rows(self._product, rounded[:, :-8].contiguous())
+        product = with_rounded_rows(self.product, rounded[:, :-8].contiguous())
         torch.addcmul(matrix.bias, product, step, out=product)
         # In place, since a matrix product this narrow takes five times as long as a pass.
         for column, weights in zip([low, *(x.narrow(1, at, 1) for at in self._outliers)], self._exact, strict=True):
