@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import torch
 
+from qe_ray.cpus import local_cpus
+
 # More than this would queue for Python's lock, so each then takes several cores.
 _MOST_WORKERS = 16
 _IMPORTED_IN = os.getpid()
@@ -29,13 +31,6 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@cache
-def _quota() -> int:
-    from joblib import cpu_count
-
-    return cpu_count()
-
-
 def thread_count() -> int:
     if os.getpid() != _IMPORTED_IN:
         # In a fork, OpenMP waits for ever for the parent's threads.
@@ -45,7 +40,7 @@ def thread_count() -> int:
 
 def usable_cores() -> int:
     """torch's count of threads, but no more than a container's quota, of which torch knows nothing."""
-    return count if (count := thread_count()) == 1 else min(count, _quota())
+    return count if (count := thread_count()) == 1 else min(count, local_cpus())
 
 
 def worker_count(cores: int) -> int:

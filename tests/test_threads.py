@@ -1,12 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
-from support.common import models_of, segments_of, settings_of
+from support.common import command, models_of, segments_of, settings_of
 
 from qe_ray import threads
 from qe_ray.backbones.nn.packing import batches_by_length, ending_together
+from qe_ray.data import labelling
 from qe_ray.features.live import LiveFeatures
 from qe_ray.model.estimator import Estimator
 from qe_ray.model.inference import estimate
@@ -26,9 +28,19 @@ def test_many_cores_are_shared_among_fewer_workers(cores, workers):
 
 
 def test_a_containers_quota_bounds_the_cores(monkeypatch):
-    monkeypatch.setattr(threads, "_quota", lambda: 2)
+    monkeypatch.setattr(threads, "local_cpus", lambda: 2)
     with threads.threads(6):
         assert threads.usable_cores() == 2
+
+
+def test_label_starts_no_more_processes_than_it_has_cpus(monkeypatch, tmp_path):
+    started = []
+    monkeypatch.setattr(labelling, "local_cpus", lambda: 3)
+    monkeypatch.setattr(labelling, "ProcessPoolExecutor", lambda count, _: started.append(count) or nullcontext())
+    for ending in ("src", "mt", "pe"):
+        (tmp_path / f"edits.{ending}").write_text("a b\n" * 600)
+    command("label", tmp_path / "edits", "--out", tmp_path / "out")
+    assert started == [3] and len((tmp_path / "out.hter").read_text().split()) == 600
 
 
 def test_batches_side_by_side_give_what_one_after_another_do(predictor_path, data):

@@ -10,7 +10,8 @@ from qe_ray.cluster.batch.deriving import RayWorkers
 from qe_ray.cluster.batch.pool import Pool, Spool
 from qe_ray.cluster.batch.predict_job import CHUNK_ROWS, PredictJob
 from qe_ray.cluster.runtime import preflight, session
-from qe_ray.cluster.runtime.resources import Capacity, check_before_start, local_cpus, slots
+from qe_ray.cluster.runtime.resources import Capacity, check_before_start, slots
+from qe_ray.cpus import local_cpus
 from qe_ray.model.store import read_manifest
 from qe_ray.reports.report import write_report
 from qe_ray.scoring.scorer import Scorer

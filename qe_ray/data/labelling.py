@@ -3,12 +3,12 @@
 import itertools
 import logging
 import multiprocessing
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
+from qe_ray.cpus import local_cpus
 from qe_ray.data.guard import Reads, write_files
 from qe_ray.data.segment import Segment, parse_links
 from qe_ray.data.split import Split
@@ -66,7 +66,6 @@ def add_source_tags(segment: Segment, links: Links) -> None:
 
 def labelled(split: Split, segments: Iterable[Segment]) -> Iterator[Segment]:
     """The split's segments, with the labels that each lacks derived from its post-edit, and from its links if any."""
-    workers = min(_MOST_PROCESSES, os.cpu_count() or 1)
     with ExitStack() as stack:
         pool = None
         for chunk in chunks(segments, _CHUNK):
@@ -75,7 +74,8 @@ def labelled(split: Split, segments: Iterable[Segment]) -> Iterator[Segment]:
             for segment in lacking:
                 check_ter_length(segment.mt_tokens, split.where(segment.line))
                 check_ter_length(segment.post_edit or [], split.where(segment.line, "pe"))
-            if pool is None and workers > 1 and len(lacking) >= _WORTH_PROCESSES:
+            workers = min(_MOST_PROCESSES, local_cpus()) if len(lacking) >= _WORTH_PROCESSES else 1
+            if pool is None and workers > 1:
                 # Spawned, because a fork of a process that has run torch can hang.
                 pool = stack.enter_context(ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")))
             texts = [segment.mt_tokens for segment in lacking], [segment.post_edit or [] for segment in lacking]

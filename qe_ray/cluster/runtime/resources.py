@@ -1,7 +1,6 @@
 """CPUs and GPUs. Ray waits for ever, and silently, on a request that cannot fit."""
 
 import logging
-import os
 import socket
 import sys
 import time
@@ -9,6 +8,7 @@ from collections.abc import Collection
 from typing import Any
 
 from qe_ray.config.values import gpu_slots
+from qe_ray.cpus import local_cpus
 from qe_ray.errors import InputError
 
 _REMINDER_SECONDS = 30
@@ -17,10 +17,6 @@ _GPU_HEAD_START_SECONDS = 30
 # Each pending request costs Ray's head some work, and an autoscaler adds nodes no faster than this anyway.
 MOST_PENDING = 256
 log = logging.getLogger(__name__)
-
-
-def local_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_before_start(address: str | None, cpus: float, gpus: float | str | None, asker: str) -> None:

@@ -16,7 +16,8 @@ from typing import Any
 import psutil
 
 from qe_ray import plugins
-from qe_ray.cluster.runtime.resources import MOST_PENDING, local_cpus
+from qe_ray.cluster.runtime.resources import MOST_PENDING
+from qe_ray.cpus import local_cpus
 from qe_ray.errors import InputError, RunError
 
 PACKAGE = Path(__file__).parents[2]
@@ -145,7 +146,7 @@ def _start_local(stack: ExitStack, worker: Mapping[str, str]) -> None:
             address="local",
             include_dashboard=False,
             # Ray heeds a container's CPU limit by itself, but not a process's affinity.
-            num_cpus=local_cpus() if local_cpus() != os.cpu_count() else None,
+            num_cpus=local_cpus(),
             num_gpus=_local_gpus(),
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=str(scratch),
