@@ -19,6 +19,8 @@ from qe_ray.scoring.rows import read_rows, row_place
 from qe_ray.scoring.scorer import REVIEW_OPTIONS, CheckedRow, PredictOptions, Scorer
 
 MAX_ROWS, MAX_BYTES, MOST_WAITING = 1000, 5 * 10**6, 1000
+# A body this small is checked sooner than it is handed to a thread.
+_QUICK_BYTES = 2000
 _TEXT = {"type": "string", "maxLength": MAX_CHARACTERS}
 _ROW = {
     "type": "object",
@@ -42,12 +44,16 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def _rows_of(request: Request) -> list[Any]:
+async def _body_of(request: Request) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BYTES:
             raise HTTPException(413, f"the body is past the limit of {MAX_BYTES:,} bytes; send fewer rows")
+    return body
+
+
+def _rows_of(body: bytearray) -> list[Any]:
     try:
         content = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -75,9 +81,10 @@ def application(
         segments = read_rows(rows, scorer.manifest, pair, raw=True)
         return scorer.check(segments, options, row_place, skip_invalid=False)
 
-    async def answer(rows: list[Any]) -> list[dict[str, Any]]:
+    async def answer(body: bytearray) -> list[dict[str, Any]]:
+        rows = _rows_of(body)
         try:
-            checked = await asyncio.to_thread(check, rows)
+            checked = check(rows) if len(body) <= _QUICK_BYTES else await asyncio.to_thread(check, rows)
         except InputError as error:
             cause = str(error).partition(", or pass ")[0]
             raise HTTPException(422, cause.encode(errors="backslashreplace").decode()) from error
@@ -97,6 +104,6 @@ def application(
         if places.locked():
             raise HTTPException(503, f"{MOST_WAITING:,} requests are waiting already; try later", {"Retry-After": "5"})
         async with places:
-            return JSONResponse({"rows": await answer(await _rows_of(request))})
+            return JSONResponse({"rows": await answer(await _body_of(request))})
 
     return app

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import socket
-import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,8 +18,6 @@ from qe_ray.scoring.rows import read_rows
 from qe_ray.scoring.scorer import CheckedRow, PredictOptions, Scorer
 
 BATCH_REQUESTS = 32
-# The model's threads need Python's lock between their operations, and by default wait 5 ms for it.
-_SWITCH_SECONDS = 0.0002
 _WARM_UP: dict[str, Any] = {"src": "The door is open.", "mt": "Die Tür ist heute weit geöffnet.", "lp": "en-de"}
 Rows = list[CheckedRow]
 
@@ -66,7 +63,6 @@ class Service:
         row = _WARM_UP | dict.fromkeys(manifest.evidence_columns, 0)
         row |= {} if manifest.pseudo_pe_model else {"ppe": _WARM_UP["mt"]}
         scorer.predict(read_rows([row], manifest, None, raw=True), self.options)
-        sys.setswitchinterval(_SWITCH_SECONDS)
         batcher = Batcher(lambda rows: scorer.predict_checked(rows, self.options)[0])
         return application(scorer, batcher, self.pair, self.token, self.options)
 
