@@ -14,6 +14,7 @@ from qe_ray.storage import Location, cache_folder
 SMALL_FILES = ["*.json", "*.model", "*.spm", "*.txt"]
 # Whole or in shards; safetensors where the model has them.
 WEIGHT_FILES = (["model.safetensors", "model-*-of-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*-of-*.bin"])
+_VOCABULARIES = ("tokenizer.json", "*.model", "*.spm", "vocab*")
 _WORTH_KEEPING_BYTES = 10**8
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,11 @@ def _fingerprint(path: Path) -> str:
     return _sha256(files, tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files)))
 
 
+def _has_small_files(folder: Path) -> bool:
+    """The hub's cache is shared, and another program may have fetched the weights alone."""
+    return (folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
+
+
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
@@ -72,7 +78,7 @@ def _download(name: str, revision: str | None) -> Path:
             log.info(f"Downloading {name} from the model hub; this happens once")
         for weights in WEIGHT_FILES:
             with suppress(*((OSError,) if offline else ())):
-                if weight_files(folder := snapshot(weights, offline)):
+                if weight_files(folder := snapshot(weights, offline)) and (not offline or _has_small_files(folder)):
                     return folder
     raise InputError(f"{name}: has no model.safetensors or pytorch_model.bin")
 

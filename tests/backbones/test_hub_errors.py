@@ -3,13 +3,14 @@
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
 import qe_ray
-from qe_ray.backbones.sources import pin
+from qe_ray.backbones.sources import ModelSource, pin, verified_path
 from qe_ray.training.planning.downloads import Downloads
 
 ASKERS = [pin, qe_ray.load, lambda name: Downloads()(name, None)]
@@ -83,3 +84,13 @@ def test_no_network(server, monkeypatch):
         assert_all_say("cannot be reached", endpoint, monkeypatch)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
         assert_all_say("HF_HUB_OFFLINE is set", endpoint, monkeypatch)
+
+
+@pytest.mark.parametrize("lacking", [None, "config.json", "tokenizer.json"])
+def test_a_cached_model_needs_the_hub_only_if_it_is_not_whole(lacking, tmp_path):
+    for name in {"config.json", "tokenizer.json", "model.safetensors"} - {lacking}:
+        (tmp_path / name).write_text("{}")
+    source = ModelSource("ann/model", "a" * 40, pin(str(tmp_path)).fingerprint, 2)
+    with mock.patch("huggingface_hub.snapshot_download", return_value=str(tmp_path)) as download:
+        assert verified_path(source) == tmp_path
+    assert download.call_args.kwargs["local_files_only"] == (lacking is None)
