@@ -92,6 +92,21 @@ def test_merged_before_rounding_they_stay_close_and_cost_nothing(precision, pred
     assert 0 < np.linalg.norm(flat(rough, live) - expected) / np.linalg.norm(expected) < 0.1
 
 
+@pytest.mark.parametrize("family", ["xlmr", "t5"])
+def test_through_int8_their_gradients_point_the_same_way(family, predictor_path, segments, stored):
+    exact = trained(models_of(predictor_path(family)), stored, adapters__layers="all")
+    rough = Estimator(exact.settings, models_of(predictor_path(family), "int8"))
+    rough.load_weights(exact.weights(), "")
+
+    def gradients(estimator):
+        (batch,) = LiveFeatures(segments).batches(estimator.models, [estimator.settings], list(range(len(segments))))
+        loss = estimator.eval()(batch, ["words"])["words"].square().mean()
+        return torch.autograd.grad(loss, [adapter.up for adapter in estimator.low_rank])
+
+    pairs = zip(gradients(exact), gradients(rough), strict=True)
+    assert all(0 < float((own - true).norm() / true.norm()) < 0.2 for true, own in pairs)
+
+
 def test_texts_read_apart_are_as_transformers_reads_each_alone_and_a_source_is_computed_once(predictor_path):
     from transformers import AutoModel, AutoTokenizer
 

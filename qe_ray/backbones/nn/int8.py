@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -98,8 +98,21 @@ class Kernel:
         return product
 
 
+class _BothWays(torch.autograd.Function):
+    """A frozen matrix needs no gradient, and its input's is one more product, by the transpose (as in SwitchBack)."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, kernel: Kernel, transposed: Kernel) -> Tensor:
+        context.transposed = transposed
+        return kernel(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.transposed(gradient), None, None
+
+
 class Int8Dense(Dense):
-    """One layer, or several side by side, with any `change` added. It multiplies in int8 where no gradient must pass.
+    """One layer, or several side by side, with any `change` added.
 
     Each row has its own scale, so a batch's rows stay apart. Weights are rounded, and so read from disk, on first use.
     """
@@ -111,8 +124,16 @@ class Int8Dense(Dense):
         # While set, the input is the probe's, and this is told the result.
         self.listener: Callable[[Quantised], None] | None = None
 
+    def _matrix(self) -> tuple[Tensor, Tensor]:
+        return Matrix(self, self._exact).plus(self._change() if self._change else None)
+
     def _quantise(self, typical: Tensor | None) -> Quantised:
-        return Quantised.of(*Matrix(self, self._exact).plus(self._change() if self._change else None), typical)
+        return Quantised.of(*self._matrix(), typical)
+
+    @cached_property
+    def _transposed(self) -> Kernel:
+        weight = self._matrix()[0].T.contiguous()
+        return Kernel(Quantised.of(weight, torch.zeros(len(weight)), None))
 
     @cached_property
     def _blind(self) -> Kernel:
@@ -122,9 +143,10 @@ class Int8Dense(Dense):
         if self.listener:
             self.listener(matrix := self._quantise(x))
             self.probed, self.listener = Kernel(matrix), None
-        if (x.requires_grad and not self._change) or not len(x):
+        if not len(x):
             return torch.cat([layer(x) for layer in self._exact], 1)
-        return (self.probed or self._blind)(x)
+        kernel = self.probed or self._blind
+        return _BothWays.apply(x, kernel, self._transposed) if x.requires_grad else kernel(x)
 
 
 def convert(network: nn.Module) -> None:
