@@ -207,6 +207,12 @@ class Compute:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
+    @property
+    def low_rank_dtype(self) -> torch.dtype:
+        """While adapters learn. Beside int8's products, theirs in fp32 would take a quarter of a step."""
+        in_bf16 = self.precision == "int8" and torch.cpu.get_capabilities().get("avx512_bf16")
+        return torch.bfloat16 if in_bf16 else self.dtype
+
 
 def inference_positions(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations fit its cache; a GPU needs far more to be busy."""

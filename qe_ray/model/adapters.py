@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from qe_ray.backbones.nn.layers import Dense, with_rounded_rows
 from qe_ray.backbones.nn.matrices import Matrix
+from qe_ray.hardware import Compute
 
 # About the size of XLM-R's weights, on which the learning rates were found.
 _USUAL_WEIGHT = 0.05
@@ -59,13 +60,16 @@ class LowRank(nn.Module):
 class AdaptedLayer(nn.Module):
     """Stands in for a frozen linear layer, which it shares with the other members."""
 
-    def __init__(self, frozen: nn.Module, low_rank: LowRank, dtype: torch.dtype) -> None:
+    def __init__(self, frozen: nn.Module, low_rank: LowRank, compute: Compute) -> None:
         super().__init__()
-        self.frozen, self.low_rank, self.dtype = frozen, low_rank, dtype
+        self.frozen, self.low_rank = frozen, low_rank
+        self.dtype, self._learning_dtype = compute.dtype, compute.low_rank_dtype
 
     def _product(self, x: Tensor) -> Tensor:
-        down, up = self.low_rank.down.to(self.dtype), (self.low_rank.up * self.low_rank.scale).to(self.dtype)
-        return torch.addmm(self.frozen(x), F.linear(x, down), up.T)
+        dtype = self._learning_dtype if torch.is_grad_enabled() else self.dtype
+        down, up = self.low_rank.down.to(dtype), (self.low_rank.up * self.low_rank.scale).to(dtype)
+        frozen, narrow = self.frozen(x), F.linear(x.to(dtype), down)
+        return torch.addmm(frozen, narrow, up.T) if dtype == self.dtype else frozen + F.linear(narrow, up)
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.to(self.dtype).flatten(0, -2)

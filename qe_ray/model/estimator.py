@@ -89,8 +89,7 @@ class Estimator(nn.Module):
         adapters = {path: LowRank(matrix, self.settings.adapters.rank) for path, matrix in self._matrices.items()}
         self.low_rank, self._low_rank = nn.ModuleList(adapters.values()), adapters
         layers = {
-            path: AdaptedLayer(self._matrices[path].layer, own, self.models.compute.dtype)
-            for path, own in adapters.items()
+            path: AdaptedLayer(self._matrices[path].layer, own, self.models.compute) for path, own in adapters.items()
         }
         # In a list, or its frozen weights would count among this module's.
         self._adapted = [self._frozen.with_layers(layers)] if layers else []
