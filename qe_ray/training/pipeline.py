@@ -23,6 +23,7 @@ from qe_ray.training.preparation.writing import write_run
 from qe_ray.training.recorded import train_here
 from qe_ray.training.request import RunRequest
 from qe_ray.training.selection.select import Selected, ranked_trials
+from qe_ray.training.trial import Listener
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +47,13 @@ class InProcess:
     """A trial for each draw from the space's ranges, one after another."""
 
     draws: Iterable[dict[str, Any]]
+    listener: Listener | None = None
 
     def started(self, prepared: Prepared) -> AbstractContextManager[Workers]:
         return nullcontext(ThisProcess())
 
     def search(self, run: Run) -> None:
-        train_here(run, self.draws)
+        train_here(run, self.draws, self.listener)
 
 
 def prepare_request(request: RunRequest, find: SourceFinder = pinned) -> Prepared:

@@ -20,7 +20,7 @@ from qe_ray.features.cache.stored import StoredFeatures
 from qe_ray.hardware import Compute
 from qe_ray.metrics.thresholds import dev_scores
 from qe_ray.training.folder.records import Run, TrialRecord
-from qe_ray.training.trial import Position, Trial, with_tasks
+from qe_ray.training.trial import Listener, Position, Trial, with_tasks
 
 # A checkpoint that takes longer than this is written only once training has taken `_SPACING` times as long.
 QUICK_SECONDS, _SPACING = 2.0, 10
@@ -147,13 +147,14 @@ class RecordedTrial:
         self._save()
 
 
-def train_here(run: Run, draws: Iterable[dict[str, Any]]) -> list[TrialRecord]:
+def train_here(run: Run, draws: Iterable[dict[str, Any]], listener: Listener | None = None) -> list[TrialRecord]:
     """A trial for each draw from the space's ranges, in this process. Those that have finished are not run again."""
     data = TrainingData(run)
     for number, drawn in enumerate(draws):
         record = run.record(number) or TrialRecord(id=number, drawn=drawn)
         if record.state == "running":
             trial = RecordedTrial(run, record, data)
+            trial.trial.listener = listener
             while record.state == "running":
                 trial.step()
     return run.records()

@@ -25,6 +25,8 @@ from qe_ray.training.batching import epoch_plan
 _OPTIMIZER = "optimizer."
 # Fewer where the statistics need the adapted layers to run.
 _WHITENING_ROWS, _DEEP_WHITENING_ROWS = 1000, 200
+# Hears each training batch's row numbers, and the packed outputs for them before the model learns from them.
+Listener = Callable[[list[int], Mapping[str, Tensor]], None]
 
 
 class Position(NamedTuple):
@@ -59,6 +61,7 @@ class Trial:
             fused=True,
         )
         self._planned: dict[int, tuple[int, list[list[int]]]] = {}
+        self.listener: Listener | None = None
 
     def start_from(self, weights: Mapping[str, Tensor], origin: str) -> None:
         """Another model's weights, whose scores may have been on another scale."""
@@ -98,7 +101,10 @@ class Trial:
         sources = torch.from_numpy(corpus.source_numbers[indices]) if settings.loss.pairwise else None
         on_host = self._train.host_batch(models, settings, indices), targets, sources
         batch, targets, sources = upload(on_host, models.compute.device)
-        loss = self._loss(self.estimator(batch, tasks), targets, sources)
+        outputs = self.estimator(batch, tasks)
+        if self.listener:
+            self.listener(indices, outputs)
+        loss = self._loss(outputs, targets, sources)
         self._optimizer.zero_grad()
         loss.backward()
         if train.clip:

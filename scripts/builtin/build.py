@@ -33,11 +33,11 @@ from qe_ray.training.pipeline import InProcess, prepare_request, searched
 from qe_ray.training.request import RunRequest
 from qe_ray.training.selection.candidates import Candidate, DevSet
 from scripts.builtin.data import STAGES, assemble, calibration_file
-from scripts.builtin.teacher import taught
+from scripts.builtin.teacher import Answers, taught
 
 LARGE, SMALL = NAMES
 # The teacher answers more slowly than the student learns, so the student's first stage has the labels alone.
-_FIRST_TAUGHT = 2
+_FIRST_TAUGHT = 3
 # XLM-R's, with the other codes under which localisation files know some of them.
 LANGUAGES = """
 af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy ga gd gl gu ha he hi hr hu hy id in is it
@@ -66,11 +66,12 @@ def train_stage(given: argparse.Namespace, stage: int) -> Run:
         source=name, overrides=[*start, *given.overrides], data=str(data), out=str(out), reading=_RAW, skip_invalid=True
     )
     prepared = prepare_request(request)
+    answers, answered = Answers(), work / f"answers-{stage}"
     if name == SMALL and stage >= _FIRST_TAUGHT:
-        prepared = taught(prepared, given.teacher)
-    with searched(prepared, InProcess([{}])):
-        member, is_last = Candidate.of(run := request.run, run.records()[0]), stage == given.stages[-1]
-        member = _averaged(run, member) if name == LARGE and start else member
+        prepared = taught(prepared, answered)
+    with searched(prepared, InProcess([{}], answers if name == LARGE else None)):
+        answers.write(run := request.run, answered)
+        member, is_last = Candidate.of(run, run.records()[0]), stage == given.stages[-1]
         calibrate(run, member, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
     return run
 

@@ -1,4 +1,4 @@
-"""The training rows, dealt into stages that each have the same mix and about the same number of subwords."""
+"""The training rows, dealt into stages that each have the same mix of rated rows."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +20,8 @@ MADE_FROM = {
     ("made in mlqe-pe",): 0.22,
     ("tico-19",): 0.23,
 }
+# The made faults are soon learnt, so later stages get only this share of them, and end sooner.
+_FULL_STAGES, _LATER_MADE = 2, 0.35
 _ENGINES = 4
 # At most this share of MLQE-PE's rows get their post-edit beside them, since many a post-edit keeps an error.
 _POST_EDIT_SHARE = 0.25
@@ -128,7 +130,8 @@ class Stage:
         groups = within(size * _NEWS, self._rated("mqm")) + within(size * _BIOMEDICAL, self._rated("bio-mqm"))
         groups += [*self._post_edited(size * _POST_EDITED), *self._critical(size * _CRITICAL)]
         groups += within(size / 10, self._allowed(self._twins()))
-        left, shares = size - sum(map(subwords, groups)), 1.0
+        left, shares = float(size - sum(map(subwords, groups))), 1.0
+        left *= 1 if self._index < _FULL_STAGES else _LATER_MADE
         for origins, share in MADE_FROM.items():
             made = self._allowed(self._corpus.maker.groups(origins, TRAIN, self._part, self._draw))
             taken = within(left * share / shares, made)

@@ -1,52 +1,69 @@
-"""A larger model's answers as soft labels, for a student to learn beside the raters' own."""
+"""A larger model's answers as soft labels, for a student to learn beside the raters' own.
 
-import logging
-from collections.abc import Iterator
+The teacher sees each row once, and answers it before it learns from it. So its answers are kept as it trains: they are
+as honest as those for new text, and cost nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
-from qe_ray.backbones.pinned import PinnedModels
+from qe_ray.data.arrays import Ragged
 from qe_ray.data.corpus import Corpus
-from qe_ray.data.labelling import chunks
 from qe_ray.data.segment import Segment
-from qe_ray.features.live import LiveFeatures
-from qe_ray.hardware import CPU, Compute
-from qe_ray.metrics.thresholds import sigmoid
-from qe_ray.model.builtin import open_ensemble
-from qe_ray.model.inference import estimate
-from qe_ray.model.members import load_members
-from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS, is_logit
-from qe_ray.threads import usable_cores
+from qe_ray.metrics.layouts import Array
+from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS, is_logit, output_count
+from qe_ray.training.folder.records import Run
 from qe_ray.training.preparation.checks import Prepared
 from qe_ray.training.preparation.reading import Part
 
 # Tags are left out, since a corpus holds them as OK or BAD.
 _TASKS = (*ERROR_TASKS, *SENTENCE_TASKS)
-_TEACHERS_SHARE, _ROWS = 0.5, 2048
-log = logging.getLogger("qe_ray.teacher")
+_TEACHERS_SHARE = 0.5
 
 
-def _with_answers(part: Part, teacher: str) -> Iterator[Segment]:
-    folder, manifest = open_ensemble(teacher)
-    models = PinnedModels(manifest.models, manifest.pair, compute := Compute.here("int8"))
-    members = load_members(manifest.settings, [folder / member.file for member in manifest.members], models)
-    for number, rows in enumerate(chunks(part, _ROWS)):
-        outputs = estimate(members, LiveFeatures(rows), _TASKS, usable_cores() if compute.device == CPU else None)
-        for at, segment in enumerate(rows):
-            for task in (task for task in _TASKS if task in outputs[0]):
-                answer = np.mean([member[task][at] for member in outputs], 0)
-                answer = sigmoid(answer) if is_logit(task) else answer
-                label = np.array(segment.labels.get(task, answer), float)
-                segment.labels[task] = (label + _TEACHERS_SHARE * (answer - label)).tolist()
-            yield segment
-        log.info(f"{teacher} has answered {number * _ROWS + len(rows):,} rows")
+class Answers:
+    """Listens to the teacher's training."""
+
+    def __init__(self) -> None:
+        self._batches: list[tuple[list[int], dict[str, Array]]] = []
+
+    def __call__(self, rows: list[int], outputs: Mapping[str, Tensor]) -> None:
+        own = {task: outputs[task].detach().float() for task in _TASKS if task in outputs}
+        self._batches.append(
+            (rows, {task: (x.sigmoid() if is_logit(task) else x).cpu().numpy() for task, x in own.items()})
+        )
+
+    def write(self, run: Run, folder: Path) -> None:
+        """The run's training rows, with the answers as their labels. A run that had finished before gave none."""
+        if not self._batches:
+            return
+        corpus, labels = run.corpus("train"), defaultdict[int, dict[str, object]](dict)
+        for rows, outputs in self._batches:
+            for task, values in outputs.items():
+                counts = output_count(task, *corpus.word_counts[rows].T)
+                for row, own in zip(rows, Ragged(values, counts).rows(), strict=True):
+                    labels[row][task] = own.item() if task in SENTENCE_TASKS else own.tolist()
+        folder.mkdir(parents=True, exist_ok=True)
+        Corpus.write(folder / "answers", (replace(segment, labels=labels[at]) for at, segment in enumerate(corpus)))
 
 
-def taught(prepared: Prepared, teacher: str) -> Prepared:
+def _with_answers(part: Part, folder: Path) -> Iterator[Segment]:
+    answers = {(own.src, own.mt): own.labels for own in Corpus(sorted(folder.glob("answers-*.arrow")))}
+    for segment in part:
+        for task, answer in answers.get((segment.src, segment.mt), {}).items():
+            label = np.array(segment.labels.get(task, answer), float)
+            segment.labels[task] = (label + _TEACHERS_SHARE * (np.array(answer) - label)).tolist()
+        yield segment
+
+
+def taught(prepared: Prepared, folder: Path) -> Prepared:
     """Each training label moves half way to the teacher's answer, and a missing one becomes that answer."""
     if prepared.run.manifest_file.is_file() and prepared.run.has_corpus():
         return prepared
-    corpus = Corpus.write(Path(prepared.scratch.name) / "taught", _with_answers(prepared.parts["train"], teacher))
+    corpus = Corpus.write(Path(prepared.scratch.name) / "taught", _with_answers(prepared.parts["train"], folder))
     return replace(prepared, parts=prepared.parts | {"train": Part(corpus)})
