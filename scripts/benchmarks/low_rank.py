@@ -3,7 +3,8 @@
 pip install peft
 python -m scripts.benchmarks.low_rank data/en-de
 
-Both take the same batches, in bf16 where the hardware has it. The baseline has one linear head; we have all ours.
+Both take the same batches, in bf16 where the hardware has it, and we also in int8. The baseline has one linear head;
+we have all ours.
 """
 
 import argparse
@@ -19,10 +20,12 @@ from transformers import AutoModel
 
 from qe_ray.config.files import load_space
 from qe_ray.config.settings import TrialSettings
+from qe_ray.data.segment import Segment
 from qe_ray.features.batch import encode
 from qe_ray.hardware import Compute
 from qe_ray.training.folder.records import TrialRecord
 from qe_ray.training.recorded import RecordedTrial, TrainingData
+from qe_ray.training.trial import Trial
 from scripts.benchmarks.common import begin, first_lines, markdown, timed
 
 WARM_UP, STEPS = 2, 8
@@ -59,28 +62,28 @@ def seconds_a_step(steps: Iterator[object], compute: Compute) -> float:
     return timed(lambda: take(STEPS))[0] / STEPS
 
 
+def begun(data: Path, out: Path, precision: str) -> tuple[Trial, list[Segment]]:
+    run = begin(load_space("multilingual", ["pair=en-de", "whiten=false", f"train.precision={precision}"]), data, out)
+    stored = TrainingData(run)
+    return RecordedTrial(run, TrialRecord(id=0, drawn={}), stored).trial, list(stored.train.corpus)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="wmt20 en-de")
-    given, compute = parser.parse_args(), Compute.here(training=True)
+    given, compute, seconds = parser.parse_args(), Compute.here(training=True), {}
     with tempfile.TemporaryDirectory() as scratch:
         data = first_lines(given.data, Path(scratch, "data"), train=1000, dev=16)
         for file in data.glob("*.ppe"):
             file.unlink()
-        run = begin(load_space("multilingual", ["pair=en-de", "whiten=false"]), data, Path(scratch, "run"))
-        stored = TrainingData(run)
-        trial, segments = RecordedTrial(run, TrialRecord(id=0, drawn={}), stored).trial, list(stored.train.corpus)
+        for precision in dict.fromkeys([Compute.here("int8", training=True).precision, compute.precision]):
+            trial, segments = begun(data, Path(scratch, precision), precision)
+            seconds[precision] = seconds_a_step(trial.steps(0), compute)
         models, settings = trial.estimator.models, trial.settings
         batches = [[encode(models, settings, segments[at]).encoder for at in batch] for batch in trial.batches(0)]
-        ours, theirs = (
-            seconds_a_step(own, compute) for own in (trial.steps(0), peft_steps(settings, compute, batches))
-        )
-    print(
-        markdown(
-            ["a step", "PEFT", "qe-ray", "ratio"],
-            [compute.precision, f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.2f}"],
-        )
-    )
+        theirs = seconds_a_step(peft_steps(settings, compute, batches), compute)
+    lines = ([name, f"{theirs:.2f} s", f"{ours:.2f} s", f"{theirs / ours:.2f}"] for name, ours in seconds.items())
+    print(markdown(["a step", f"PEFT in {compute.precision}", "qe-ray", "ratio"], *lines))
 
 
 if __name__ == "__main__":
