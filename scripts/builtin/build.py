@@ -2,7 +2,8 @@
 
 python -m scripts.builtin.build MODEL [--stages FIRST LAST] [--work DIR] [--base-url MIRROR] [--set KEY=VALUE]
 
-Each stage sees another part of the data once, and goes on from the last one's weights. The same command resumes.
+Each stage sees another part of the data, and goes on from the last one's weights. The same command resumes.
+multilingual-small learns from the answers that multilingual left in the same work folder.
 """
 
 import argparse
@@ -16,6 +17,8 @@ import torch
 
 import qe_ray
 from qe_ray.backbones.tensors import read_tensors, write_tensors
+from qe_ray.config.files import load_space
+from qe_ray.config.keys import dotted
 from qe_ray.data.prose import for_training
 from qe_ray.data.segment import gold_labels, pairs_of
 from qe_ray.data.split import ReadOptions, Split
@@ -36,8 +39,14 @@ from scripts.builtin.data import STAGES, assemble, calibration_file
 from scripts.builtin.teacher import Answers, taught
 
 LARGE, SMALL = NAMES
-# The teacher answers more slowly than the student learns, so the student's first stage has the labels alone.
-_FIRST_TAUGHT = 3
+# An untrained teacher has nothing to teach.
+_FIRST_TAUGHT = 2
+# The presets are for a model that starts from nothing. From this stage on, these settings replace theirs.
+_FIRST_LATE = 3
+_LATE = {"train.precision": "int8", "train.eval_steps": "null", "loss.critical": 0.6}
+_LATE_RATES = {LARGE: 4e-4, SMALL: 9e-4}
+# How far the student's labels move to the teacher's answers. It sees a late stage twice, since those cost far more.
+_TEACHERS_SHARES = (0.5, 0.9)
 # XLM-R's, with the other codes under which localisation files know some of them.
 LANGUAGES = """
 af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy ga gd gl gu ha he hi hr hu hy id in is it
@@ -56,24 +65,36 @@ _MOST_LOWER = 1.0
 _RAW = ReadOptions(raw=True)
 
 
-def train_stage(given: argparse.Namespace, stage: int) -> Run:
-    """A later stage whose predecessor is not in `work` goes on from the model in the package."""
+def _late_settings(name: str) -> dict[str, object]:
+    return _LATE | {"train.learning_rate": _LATE_RATES[name]}
+
+
+def _train(given: argparse.Namespace, stage: int, start: str | None, again: bool = False) -> Run:
+    """One pass over a stage's rows."""
     name, work = given.model, given.work
-    earlier = work / f"{name}-{stage - 1}" / "ensemble"
-    start = [f"init={earlier if earlier.is_dir() else name}"] if stage > 1 else []
-    data, out = assemble(work, given.base_url, stage), work / f"{name}-{stage}"
+    settings = _late_settings(name) if stage >= _FIRST_LATE else {}
+    settings |= ({"init": start} if start else {}) | ({"train.seed": 1} if again else {})
+    overrides = [*(f"{key}={value}" for key, value in settings.items()), *given.overrides]
+    data, out = assemble(work, given.base_url, stage), work / f"{name}-{stage}{'-again' * again}"
     request = RunRequest(
-        source=name, overrides=[*start, *given.overrides], data=str(data), out=str(out), reading=_RAW, skip_invalid=True
+        source=name, overrides=overrides, data=str(data), out=str(out), reading=_RAW, skip_invalid=True
     )
-    prepared = prepare_request(request)
-    answers, answered = Answers(), work / f"answers-{stage}"
+    prepared, answers, answered = prepare_request(request), Answers(), work / f"answers-{stage}"
     if name == SMALL and stage >= _FIRST_TAUGHT:
-        prepared = taught(prepared, answered)
+        prepared = taught(prepared, answered, _TEACHERS_SHARES[again])
     with searched(prepared, InProcess([{}], answers if name == LARGE else None)):
         answers.write(run := request.run, answered)
         member, is_last = Candidate.of(run, run.records()[0]), stage == given.stages[-1]
+        member = _averaged(run, member) if again or (name == LARGE and start) else member
         calibrate(run, member, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
     return run
+
+
+def train_stage(given: argparse.Namespace, stage: int) -> Run:
+    """A later stage whose predecessor is not in `work` goes on from the model in the package."""
+    earlier = sorted(given.work.glob(f"{given.model}-{stage - 1}*/ensemble"))
+    run = _train(given, stage, None if stage == 1 else str(earlier[-1]) if earlier else given.model)
+    return _train(given, stage, str(run.ensemble), again=True) if given.model == SMALL and stage >= _FIRST_LATE else run
 
 
 def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, rated: Sequence[int]) -> None:
@@ -92,7 +113,7 @@ def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, ra
 
 
 def _averaged(run: Run, member: Candidate) -> Candidate:
-    """The mean of a stage's weights and those that it began with. On rated text it beats the stage's own."""
+    """The mean of a pass's weights and those that it began with. On dev it beats the pass's own."""
     assert run.manifest.start is not None
     first, last = (read_tensors(file) for file in (run.init / run.manifest.start.member_files[0], member.file))
     write_tensors(file := run.folder / "averaged.safetensors", {key: (first[key] + last[key]) / 2 for key in last})
@@ -117,22 +138,23 @@ def calibrate(run: Run, member: Candidate, rows: Path) -> None:
     dev.store(run.ensemble, [member], {task: [1.0] for task in outputs}, decisions, run.manifest.pairs)
 
 
-def pack(ensemble: Location, folder: Location) -> None:
-    """In half precision, which halves what each version adds to the repository."""
+def pack(name: str, ensemble: Location, folder: Location) -> None:
+    """In half precision, which halves what each version adds to the repository. `adapt` gets the preset's settings."""
+    preset = dotted(load_space(name).trial({}))
     manifest = store.read_manifest(ensemble)
     (member,) = manifest.members
     with Scratch() as scratch:
         weights, file = read_tensors(ensemble / member.file), Location.of(scratch) / member.file
         write_tensors(file, {key: tensor.to(torch.float16) for key, tensor in weights.items()})
         stored, _ = store.add_file(folder, file, f"member-{member.trial:04d}")
-    member = replace(member, file=stored, dev={"score": member.dev["score"]})
+    settings = member.settings | {key: preset[key] for key in _late_settings(name)}
+    member = replace(member, file=stored, settings=settings, dev={"score": member.dev["score"]})
     store.commit(folder, replace(manifest, members=[member], languages=LANGUAGES.split()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=NAMES)
-    parser.add_argument("--teacher", default=LARGE, help=f"for {SMALL}")
     parser.add_argument("--stages", type=int, nargs=2, default=(1, STAGES), metavar=("FIRST", "LAST"))
     parser.add_argument("--work", type=Path, default=Path("runs/builtin"), help="for the data and the runs")
     parser.add_argument("--base-url", help="a mirror, as for `qe-ray fetch`")
@@ -143,7 +165,11 @@ def main() -> None:
     logging.getLogger("qe_ray").setLevel(logging.INFO)
     first, last = given.stages
     runs = [train_stage(given, stage) for stage in range(first, last + 1)]
-    pack(runs[-1].ensemble, out := Location.of(given.out or Path(qe_ray.__file__).with_name("models") / given.model))
+    pack(
+        given.model,
+        runs[-1].ensemble,
+        out := Location.of(given.out or Path(qe_ray.__file__).with_name("models") / given.model),
+    )
     print(out)
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from qe_ray.data.arrays import Ragged
 from qe_ray.data.corpus import Corpus
 from qe_ray.data.segment import Segment
+from qe_ray.errors import InputError
 from qe_ray.metrics.layouts import Array
 from qe_ray.tasks import ERROR_TASKS, SENTENCE_TASKS, is_logit, output_count
 from qe_ray.training.folder.records import Run
@@ -23,7 +24,6 @@ from qe_ray.training.preparation.reading import Part
 
 # Tags are left out, since a corpus holds them as OK or BAD.
 _TASKS = (*ERROR_TASKS, *SENTENCE_TASKS)
-_TEACHERS_SHARE = 0.5
 
 
 class Answers:
@@ -52,18 +52,20 @@ class Answers:
         Corpus.write(folder / "answers", (replace(segment, labels=labels[at]) for at, segment in enumerate(corpus)))
 
 
-def _with_answers(part: Part, folder: Path) -> Iterator[Segment]:
-    answers = {(own.src, own.mt): own.labels for own in Corpus(sorted(folder.glob("answers-*.arrow")))}
+def _with_answers(part: Part, folder: Path, share: float) -> Iterator[Segment]:
+    if not (files := sorted(folder.glob("answers-*.arrow"))):
+        raise InputError(f"{folder}: no answers; train this stage of the teacher first, in the same work folder")
+    answers = {(own.src, own.mt): own.labels for own in Corpus(files)}
     for segment in part:
         for task, answer in answers.get((segment.src, segment.mt), {}).items():
             label = np.array(segment.labels.get(task, answer), float)
-            segment.labels[task] = (label + _TEACHERS_SHARE * (np.array(answer) - label)).tolist()
+            segment.labels[task] = (label + share * (np.array(answer) - label)).tolist()
         yield segment
 
 
-def taught(prepared: Prepared, folder: Path) -> Prepared:
-    """Each training label moves half way to the teacher's answer, and a missing one becomes that answer."""
+def taught(prepared: Prepared, folder: Path, share: float) -> Prepared:
+    """Each training label moves this share of the way to the teacher's answer. A missing one becomes that answer."""
     if prepared.run.manifest_file.is_file() and prepared.run.has_corpus():
         return prepared
-    corpus = Corpus.write(Path(prepared.scratch.name) / "taught", _with_answers(prepared.parts["train"], folder))
+    corpus = Corpus.write(Path(prepared.scratch.name) / "taught", _with_answers(prepared.parts["train"], folder, share))
     return replace(prepared, parts=prepared.parts | {"train": Part(corpus)})

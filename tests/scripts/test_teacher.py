@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from support.runs import prepared
 
+from qe_ray.errors import InputError
 from qe_ray.training.pipeline import InProcess, searched
 from scripts.builtin.teacher import Answers, taught
 
 
-def test_a_student_learns_the_mean_of_a_label_and_what_its_teacher_answered_in_training(
+def test_a_student_learns_a_mix_of_a_label_and_what_its_teacher_answered_in_training(
     pairs_space, pairs_data, draws, tmp_path
 ):
     teacher, student = (
@@ -21,8 +22,13 @@ def test_a_student_learns_the_mean_of_a_label_and_what_its_teacher_answered_in_t
 
     with searched(teacher, InProcess(draws[:1], listen)):
         answers.write(teacher.run, tmp_path / "answers")
-    with searched(taught(student, tmp_path / "answers"), InProcess(draws[:1])):
+    with searched(taught(student, tmp_path / "answers", 0.75), InProcess(draws[:1])):
         learnt = np.concatenate(list(student.run.corpus("train").flat("hter")))
     by_text = {(row.src, row.mt): heard[at] for at, row in enumerate(labelled)}
-    expected = [(row.labels["hter"] + by_text[row.src, row.mt]) / 2 for row in labelled]
+    expected = [(row.labels["hter"] + 3 * by_text[row.src, row.mt]) / 4 for row in labelled]
     assert learnt.tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_student_does_not_quietly_go_without_its_teacher(pairs_space, pairs_data, tmp_path):
+    with pytest.raises(InputError, match="no answers"):
+        taught(prepared(pairs_space, ["pair=any"], pairs_data, tmp_path / "run"), tmp_path / "answers", 0.5)
