@@ -36,17 +36,17 @@ from qe_ray.training.pipeline import InProcess, prepare_request, searched
 from qe_ray.training.request import RunRequest
 from qe_ray.training.selection.candidates import Candidate, DevSet
 from scripts.builtin.data import STAGES, assemble, calibration_file
+from scripts.builtin.stages import FIRST_LATE
 from scripts.builtin.teacher import Answers, taught
 
 LARGE, SMALL = NAMES
 # An untrained teacher has nothing to teach.
 _FIRST_TAUGHT = 2
-# The presets are for a model that starts from nothing. From this stage on, these settings replace theirs.
-_FIRST_LATE = 3
+# The presets are for a model that starts from nothing. In the late stages, these settings replace theirs.
 _LATE = {"train.precision": "int8", "train.eval_steps": "null", "loss.critical": 0.6}
 _LATE_RATES = {LARGE: 4e-4, SMALL: 9e-4}
 # How far the student's labels move to the teacher's answers. It sees a late stage twice, since those cost far more.
-_TEACHERS_SHARES = (0.5, 0.9)
+_TEACHERS_SHARE, _SECOND_SHARE = 0.5, 0.9
 # XLM-R's, with the other codes under which localisation files know some of them.
 LANGUAGES = """
 af am ar as az be bg bn br bs ca cs cy da de el en eo es et eu fa fi fil fr fy ga gd gl gu ha he hi hr hu hy id in is it
@@ -69,32 +69,35 @@ def _late_settings(name: str) -> dict[str, object]:
     return _LATE | {"train.learning_rate": _LATE_RATES[name]}
 
 
-def _train(given: argparse.Namespace, stage: int, start: str | None, again: bool = False) -> Run:
-    """One pass over a stage's rows."""
-    name, work = given.model, given.work
-    settings = _late_settings(name) if stage >= _FIRST_LATE else {}
-    settings |= ({"init": start} if start else {}) | ({"train.seed": 1} if again else {})
-    overrides = [*(f"{key}={value}" for key, value in settings.items()), *given.overrides]
-    data, out = assemble(work, given.base_url, stage), work / f"{name}-{stage}{'-again' * again}"
-    request = RunRequest(
-        source=name, overrides=overrides, data=str(data), out=str(out), reading=_RAW, skip_invalid=True
-    )
-    prepared, answers, answered = prepare_request(request), Answers(), work / f"answers-{stage}"
-    if name == SMALL and stage >= _FIRST_TAUGHT:
-        prepared = taught(prepared, answered, _TEACHERS_SHARES[again])
-    with searched(prepared, InProcess([{}], answers if name == LARGE else None)):
-        answers.write(run := request.run, answered)
-        member, is_last = Candidate.of(run, run.records()[0]), stage == given.stages[-1]
-        member = _averaged(run, member) if again or (name == LARGE and start) else member
-        calibrate(run, member, calibration_file(work, given.base_url) if is_last else data / "dev.jsonl")
-    return run
-
-
 def train_stage(given: argparse.Namespace, stage: int) -> Run:
     """A later stage whose predecessor is not in `work` goes on from the model in the package."""
-    earlier = sorted(given.work.glob(f"{given.model}-{stage - 1}*/ensemble"))
-    run = _train(given, stage, None if stage == 1 else str(earlier[-1]) if earlier else given.model)
-    return _train(given, stage, str(run.ensemble), again=True) if given.model == SMALL and stage >= _FIRST_LATE else run
+    name, work = given.model, given.work
+    data, answered, out = assemble(work, given.base_url, stage), work / f"answers-{stage}", work / f"{name}-{stage}"
+    settings = _late_settings(name) if stage >= FIRST_LATE else {}
+    if stage > 1:
+        earlier = work / f"{name}-{stage - 1}" / "ensemble"
+        settings["init"] = earlier if earlier.is_dir() else name
+
+    def train(out: Path, settings: dict[str, object], teachers_share: float, rows: Path, averaged: bool) -> Run:
+        overrides = [*(f"{key}={value}" for key, value in settings.items()), *given.overrides]
+        request = RunRequest(
+            source=name, overrides=overrides, data=str(data), out=str(out), reading=_RAW, skip_invalid=True
+        )
+        prepared, answers = prepare_request(request), Answers()
+        if name == SMALL and stage >= _FIRST_TAUGHT:
+            prepared = taught(prepared, answered, teachers_share)
+        with searched(prepared, InProcess([{}], answers if name == LARGE else None)):
+            answers.write(run := request.run, answered)
+            member = Candidate.of(run, run.records()[0])
+            calibrate(run, _averaged(run, member) if averaged else member, rows)
+        return run
+
+    dev = data / "dev.jsonl"
+    rows = calibration_file(work, given.base_url) if stage == given.stages[-1] else dev
+    if name == LARGE or stage < FIRST_LATE:
+        return train(out, settings, _TEACHERS_SHARE, rows, averaged=name == LARGE and stage > 1)
+    first = train(work / f"{out.name}-first", settings, _TEACHERS_SHARE, dev, averaged=False)
+    return train(out, settings | {"init": first.ensemble, "train.seed": 1}, _SECOND_SHARE, rows, averaged=True)
 
 
 def _spans_for_reviewers(decisions: Decisions, outputs: Labels, gold: Labels, rated: Sequence[int]) -> None:
@@ -165,11 +168,8 @@ def main() -> None:
     logging.getLogger("qe_ray").setLevel(logging.INFO)
     first, last = given.stages
     runs = [train_stage(given, stage) for stage in range(first, last + 1)]
-    pack(
-        given.model,
-        runs[-1].ensemble,
-        out := Location.of(given.out or Path(qe_ray.__file__).with_name("models") / given.model),
-    )
+    out = Location.of(given.out or Path(qe_ray.__file__).with_name("models") / given.model)
+    pack(given.model, runs[-1].ensemble, out)
     print(out)
 
 

@@ -20,8 +20,8 @@ MADE_FROM = {
     ("made in mlqe-pe",): 0.22,
     ("tico-19",): 0.23,
 }
-# The made faults are soon learnt, so later stages get only this share of them, and end sooner.
-_FULL_STAGES, _LATER_MADE = 2, 0.35
+# The made faults are soon learnt, so the stages from this one on get only this share of them, and end sooner.
+FIRST_LATE, _LATE_MADE = 3, 0.35
 _ENGINES = 4
 # At most this share of MLQE-PE's rows get their post-edit beside them, since many a post-edit keeps an error.
 _POST_EDIT_SHARE = 0.25
@@ -131,7 +131,7 @@ class Stage:
         groups += [*self._post_edited(size * _POST_EDITED), *self._critical(size * _CRITICAL)]
         groups += within(size / 10, self._allowed(self._twins()))
         left, shares = float(size - sum(map(subwords, groups))), 1.0
-        left *= 1 if self._index < _FULL_STAGES else _LATER_MADE
+        left *= _LATE_MADE if self._index + 1 >= FIRST_LATE else 1
         for origins, share in MADE_FROM.items():
             made = self._allowed(self._corpus.maker.groups(origins, TRAIN, self._part, self._draw))
             taken = within(left * share / shares, made)
